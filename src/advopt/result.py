@@ -1,0 +1,115 @@
+"""What a run reports: a Step after each round, and a Result at the end."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from advopt.errors import StoreError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """The state of a run after one round.
+
+    Attributes:
+        events: Simulated events spent so far (evaluations, in `minimize`).
+        params: The current estimate.
+        errors: Its standard deviations, where the method has them.
+        widths: The spread of the search distribution, in the parameters' own units.
+        metrics: Losses, capacity, regularization strength and the like.
+    """
+
+    events: int
+    params: dict[str, Any]
+    errors: dict[str, float] = field(default_factory=dict)
+    widths: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+Observer = Callable[[Step], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished calibration.
+
+    Attributes:
+        params: The fitted values by name.
+        errors: One standard deviation, with the noise of both samples. For a choice, the square root of
+            the probability that another value is right.
+        covariance: Shape (d, d), in the order of `params`.
+        p_value: Of the test that the data and the fitted simulation have the same distribution.
+        events: Simulated events spent, all of them.
+        valid: False when the numbers should not be trusted.
+        flags: What to know before using the numbers, in plain words.
+        history: One Step per round.
+        simulation_share: The share of the variance that more simulated events would remove.
+    """
+
+    params: dict[str, Any]
+    errors: dict[str, float]
+    covariance: np.ndarray
+    p_value: float
+    events: int
+    valid: bool
+    flags: list[str]
+    history: list[Step]
+    simulation_share: float
+
+    def __repr__(self) -> str:
+        width = max(len("parameter"), *map(len, self.params))
+        rows = [
+            f"{name:<{width}}  {format_value(value, self.errors[name])}"
+            for name, value in self.params.items()
+        ]
+        limit = "simulated" if self.simulation_share > 0.5 else "observed"
+        gain = 1 - math.sqrt(1 - self.simulation_share / 2)
+        return "\n".join(
+            [
+                f"{'parameter':<{width}}  value ± error",
+                f"{'-' * width}  {'-' * 24}",
+                *rows,
+                "",
+                f"fit test  p = {self.p_value:.2g}",
+                f"cost      {self.events:,} simulated events",
+                f"limit     the {limit} sample; twice the budget would shrink the errors by about {gain:.0%}",
+                f"verdict   {'valid' if self.valid else 'NOT VALID: do not trust these numbers'}",
+                *(f"  - {flag}" for flag in self.flags),
+            ]
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write JSON, replacing the file only once the new one is whole."""
+        fields = {"format_version": FORMAT_VERSION, **asdict(self), "covariance": self.covariance.tolist()}
+        draft = Path(f"{path}.partial")
+        draft.write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")
+        draft.replace(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Result":
+        fields = json.loads(Path(path).read_text(encoding="utf-8"))
+        if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
+            raise StoreError(f"{path} has format {version}; this advopt reads format {FORMAT_VERSION}")
+        fields["covariance"] = np.array(fields["covariance"])
+        fields["history"] = [Step(**step) for step in fields["history"]]
+        return cls(**fields)
+
+
+def format_value(value: Any, error: float | None) -> str:
+    """A value, rounded to two significant digits of its error."""
+    if not isinstance(value, float):
+        return f"{value} ± {error:.2g}" if error else str(value)
+    if not error:
+        return f"{value:.6g}"
+    last = math.floor(math.log10(error)) - 1
+    if -7 <= last <= 3:
+        return f"{value:.{max(-last, 0)}f} ± {error:.{max(-last, 0)}f}"
+    first = math.floor(math.log10(max(abs(value), error)))
+    return f"{value:.{first - last}e} ± {error:.1e}"

@@ -1,0 +1,1 @@
+"""Search distributions and ask/tell optimizers. Nothing here knows about events."""
