@@ -1,0 +1,1 @@
+"""Pythia 8 as a simulator, and observables for its events."""

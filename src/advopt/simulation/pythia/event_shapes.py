@@ -1,0 +1,65 @@
+"""Event shapes, vectorized. Momenta have shape (events, particles, 3) and are padded with zeros."""
+
+from itertools import product
+
+import numpy as np
+
+LEADING = 4  # the search for the thrust axis starts from every signed sum of this many leading momenta
+CLIMBS = 8  # and each start climbs at most this many times
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / np.maximum(denominator, np.finfo(float).tiny)
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+
+
+def thrust(momenta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """T = max over unit n of sum |p.n| / sum |p|, and that n.
+
+    Repeating n <- sum sign(p.n) p climbs to a local maximum. The exact search is cubic in the multiplicity.
+    """
+    lengths = _length(momenta)
+    leading = np.take_along_axis(momenta, np.argsort(-lengths, axis=1)[:, :LEADING, None], axis=1)
+    signs = np.array([(1, *rest) for rest in product((1, -1), repeat=leading.shape[1] - 1)], dtype=float)
+    axes = signs @ leading
+    moving = np.arange(len(momenta))
+    for _ in range(CLIMBS):
+        subset, before = momenta[moving], axes[moving]
+        after = np.copysign(1.0, before @ subset.transpose(0, 2, 1)) @ subset
+        axes[moving] = after
+        moving = moving[(after != before).any(axis=(1, 2))]
+    best = axes[np.arange(len(axes)), _length(axes).argmax(axis=1)]
+    return _ratio(_length(best), lengths.sum(axis=1)), _ratio(best, _length(best)[:, None])
+
+
+def broadenings(momenta: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wide and total jet broadening: per hemisphere, sum |p x n| / (2 sum |p|) around the thrust axis n."""
+    lengths = _length(momenta)
+    along = np.einsum("epi,ei->ep", momenta, axis)
+    across = np.sqrt(np.maximum(lengths**2 - along**2, 0))
+    total, forward = across.sum(axis=1), (across * (along > 0)).sum(axis=1)
+    norm = 2 * lengths.sum(axis=1)
+    return _ratio(np.maximum(forward, total - forward), norm), _ratio(total, norm)
+
+
+def tensor_eigenvalues(momenta: np.ndarray, power: float) -> np.ndarray:
+    """Eigenvalues, largest first, of sum |p|^(power - 2) p p^T / sum |p|^power."""
+    lengths = _length(momenta)
+    weights = np.where(lengths > 0, lengths, 1.0) ** (power - 2)
+    tensor = (momenta * weights[..., None]).transpose(0, 2, 1) @ momenta
+    return np.linalg.eigvalsh(_ratio(tensor, np.einsum("eii->e", tensor)[:, None, None]))[:, ::-1]
+
+
+def sphericity(momenta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sphericity and aplanarity."""
+    _, second, third = tensor_eigenvalues(momenta, 2).T
+    return 1.5 * (second + third), 1.5 * third
+
+
+def c_and_d(momenta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The C and D parameters."""
+    first, second, third = tensor_eigenvalues(momenta, 1).T
+    return 3 * (first * second + second * third + third * first), 27 * first * second * third
