@@ -7,15 +7,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from advopt.calibration import calibrate as calibrate
+    from advopt.divergence.adaptive import adaptive_divergence as adaptive_divergence
+    from advopt.divergence.neural.callbacks import CapacitySchedule as CapacitySchedule
+    from advopt.divergence.neural.discriminator import CNN as CNN
+    from advopt.divergence.neural.discriminator import MLP as MLP
+    from advopt.divergence.neural.discriminator import Discriminator as Discriminator
+    from advopt.divergence.neural.family import Neural as Neural
     from advopt.errors import AdvoptError as AdvoptError
+    from advopt.methods.pooled import Pooled as Pooled
     from advopt.result import Result as Result
     from advopt.result import Step as Step
     from advopt.samples import Samples as Samples
+    from advopt.simulation.pseudodata import pseudo_data as pseudo_data
+    from advopt.simulation.pythia.adapter import Pythia as Pythia
+    from advopt.simulation.pythia.detector import spherical_detector as spherical_detector
+    from advopt.simulation.pythia.observables import tune_observables as tune_observables
+    from advopt.simulation.pythia.particles import Particles as Particles
     from advopt.space import Choice as Choice
     from advopt.space import Integer as Integer
     from advopt.space import Real as Real
 
 _HOMES = {
+    "calibrate": "calibration",
+    "Pooled": "methods.pooled",
+    "adaptive_divergence": "divergence.adaptive",
+    "Neural": "divergence.neural.family",
+    "Discriminator": "divergence.neural.discriminator",
+    "MLP": "divergence.neural.discriminator",
+    "CNN": "divergence.neural.discriminator",
+    "CapacitySchedule": "divergence.neural.callbacks",
+    "Pythia": "simulation.pythia.adapter",
+    "Particles": "simulation.pythia.particles",
+    "tune_observables": "simulation.pythia.observables",
+    "spherical_detector": "simulation.pythia.detector",
+    "pseudo_data": "simulation.pseudodata",
     "AdvoptError": "errors",
     "Choice": "space",
     "Integer": "space",

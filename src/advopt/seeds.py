@@ -8,6 +8,14 @@ from zlib import crc32
 
 import numpy as np
 
+from advopt.errors import InputError
+
+
+def checked(seed: int) -> int:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"the seed must be a whole number of at least 0, got {seed!r}")
+    return int(seed)
+
 
 def derive(root: int, stream: str, *indices: int) -> int:
     """A 63-bit seed for one address."""

@@ -13,7 +13,8 @@ from advopt.simulation.store import Request, Store
 from advopt.simulation.workers import check_workers, run_all
 from advopt.space import Params, Space
 
-Simulator = Callable[[Params, int, np.random.Generator], Any]
+Simulator = Callable[..., Any]
+"""`simulate(params, n, rng)`, returning n events."""
 
 CALL_SIZE = 4096  # `sample` splits a request into calls of this size, so that workers can share it
 

@@ -45,7 +45,11 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._db = sqlite3.connect(path, timeout=0)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(path, timeout=0)
+        except (OSError, sqlite3.OperationalError) as error:
+            raise StoreError(f"cannot keep a run in {path.parent}: {error}") from None
         try:
             self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()

@@ -1,0 +1,3 @@
+from advopt.cli import main
+
+main()

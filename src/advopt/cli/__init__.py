@@ -1,0 +1,39 @@
+"""The `advopt` command. Each subcommand is a module with a `main(arguments)`, imported only when it runs."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from advopt.errors import AdvoptError
+
+COMMANDS = {
+    "calibrate": "fit a simulator's parameters to data",
+    "fit": "train one discriminator on two samples, with the Lightning CLI",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="advopt",
+        description="Fit the parameters of an expensive stochastic simulator to data.",
+        epilog="commands:\n" + "\n".join(f"  {name:<12}{text}" for name, text in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="command", help="see below")
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="see `advopt COMMAND --help`")
+    chosen = parser.parse_args(arguments)
+    sys.path.insert(0, str(Path.cwd()))  # a config names the user's simulator as `python` would import it
+    try:
+        import_module(f"advopt.cli.{chosen.command}").main(chosen.options)
+    except AdvoptError as error:
+        print(f"advopt: error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        print(
+            "advopt: interrupted. A run with a directory continues if you repeat the command.",
+            file=sys.stderr,
+        )
+        sys.exit(128 + signal.SIGINT)

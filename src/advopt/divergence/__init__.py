@@ -1,0 +1,1 @@
+"""Discriminators, and the divergences and statistics that they give."""

@@ -1,0 +1,1 @@
+"""Neural discriminators: the LightningModule, its data, callbacks and the one function that trains it."""

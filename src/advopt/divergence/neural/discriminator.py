@@ -1,0 +1,166 @@
+"""The discriminator, as a LightningModule."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+from torch.nn import functional
+
+from advopt.divergence.capacity import LOG_2
+from advopt.divergence.neural import networks
+from advopt.divergence.neural.data import Batch
+from advopt.divergence.neural.regularizers import DROPOUTS, InputDropout, l2_penalty, r1_penalty
+from advopt.divergence.scaling import Scaler, is_image
+from advopt.errors import InputError
+
+R1_INTERVAL = 4  # R1 doubles a step's cost, so it is applied on one step in this many, that much stronger
+
+
+class Discriminator(LightningModule):
+    """Tells observed events from simulated ones, or tells which parameters made an event.
+
+    Subclass it and override `build`. As it is, it uses a CNN for images and an MLP for anything else.
+
+    Args:
+        learning_rate: Adam's.
+        r1: The coefficient of the R1 penalty, which applies when telling observed from simulated.
+        r1_on: Whether R1 penalizes the gradient with respect to the scaled inputs or to the weights.
+    """
+
+    def __init__(
+        self, learning_rate: float = 1e-2, r1: float = 1e-4, r1_on: Literal["inputs", "weights"] = "inputs"
+    ) -> None:
+        super().__init__()
+        if not (learning_rate > 0 and r1 >= 0 and r1_on in ("inputs", "weights")):
+            raise InputError(
+                "a discriminator needs learning_rate > 0, r1 >= 0 and r1_on 'inputs' or 'weights', "
+                f"got {learning_rate}, {r1} and {r1_on!r}"
+            )
+        self.save_hyperparameters(logger=False)
+        self.learning_rate, self.r1, self.r1_on = learning_rate, r1, r1_on
+        self.l2 = 0.0
+        self.outputs = 0  # until `prepare` has built the network
+
+    def build(self, event_shape: tuple[int, ...], outputs: int) -> nn.Module:
+        """A new network from (batch, *event_shape) to (batch, outputs), with no final activation.
+
+        Its inputs are float32, already centred and scaled.
+        """
+        return (networks.cnn if is_image(event_shape) else networks.mlp)(event_shape, outputs)
+
+    def prepare(self, scaler: Scaler, outputs: int, classify: bool) -> None:
+        """Build the network, and check that it fits the events."""
+        self.scaler, self.outputs, self.classify = scaler, outputs, classify
+        name, shape = f"{type(self).__name__}.build", (2, *scaler.event_shape)
+        self.network = self.build(scaler.event_shape, outputs)
+        try:
+            with torch.no_grad():
+                returned = tuple(self.network.eval()(torch.zeros(shape)).shape)
+        except (RuntimeError, AttributeError) as error:
+            raise InputError(f"the network from {name} fails on a batch of shape {shape}: {error}") from error
+        if returned != (2, outputs):
+            raise InputError(f"the network from {name} maps {shape} to {returned}, not to {(2, outputs)}")
+        if not any(isinstance(module, DROPOUTS) for module in self.network.modules()):
+            self.dropout = InputDropout(self.network)
+        self.train()
+
+    @property
+    def chance_loss(self) -> float:
+        """The loss of a network that has learnt nothing."""
+        return LOG_2 if self.classify else 1.0
+
+    def set_dropout(self, probability: float) -> None:
+        for module in self.modules():
+            if isinstance(module, DROPOUTS):
+                module.p = probability
+
+    def forward(self, events: Tensor) -> Tensor:
+        """Outputs for events in their own units; when classifying, the logit of being observed."""
+        return self.network(self.scaler(events))
+
+    def event_losses(self, outputs: Tensor, batch: Batch) -> Tensor:
+        """Each event's loss, shape (n,), without penalties."""
+        if self.classify:
+            losses = functional.binary_cross_entropy_with_logits(outputs, batch.targets, reduction="none")
+            return batch.weights * losses[:, 0]
+        # The weight multiplies the output, so that it is the weighted mean of the output that follows the target.
+        return (batch.weights[:, None] * outputs - batch.targets).square().mean(dim=1)
+
+    @torch.no_grad()
+    def plain_loss(self, batch: Batch) -> Tensor:
+        """The mean loss with dropout off."""
+        training = self.training
+        loss = self.event_losses(self.eval().network(batch.events), batch).mean()
+        self.train(training)
+        return loss
+
+    def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
+        with_r1 = self.classify and self.r1 > 0 and self.global_step % R1_INTERVAL == 0
+        on_inputs = self.r1_on == "inputs"
+        events = batch.events.detach().requires_grad_(with_r1 and on_inputs)
+        outputs = self.network(events)
+        loss = fit = self.event_losses(outputs, batch).mean()
+        if self.l2:
+            loss = loss + self.l2 * l2_penalty(self.network)
+        if with_r1:
+            arguments = [events] if on_inputs else [w for w in self.network.parameters() if w.requires_grad]
+            # The observed events carry half the weight.
+            penalty = r1_penalty(2**0.5 * outputs * batch.targets, arguments, per_event=on_inputs)
+            loss = loss + R1_INTERVAL * self.r1 * penalty
+        if self.logger:
+            self.log("train/loss", fit, prog_bar=True)
+        return {"loss": loss, "fit": fit.detach()}
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        loss = self.plain_loss(batch)
+        metrics = {"validation/loss": loss, "validation/divergence": self.chance_loss - loss}
+        self.log_dict(metrics, batch_size=len(batch.events), prog_bar=True)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameters(), lr=self.learning_rate, fused=True)
+
+    def setup(self, stage: str) -> None:
+        if not self.outputs:
+            data = self.trainer.datamodule  # type: ignore[attr-defined]
+            self.prepare(data.scaler, data.training.targets.shape[1], data.classify)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["layout"] = (self.scaler.event_shape, self.outputs, self.classify)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not self.outputs:
+            event_shape, outputs, classify = checkpoint["layout"]
+            self.prepare(Scaler(event_shape), outputs, classify)
+
+
+class MLP(Discriminator):
+    """A fully connected network on the flattened event.
+
+    Args:
+        hidden: The width of each hidden layer.
+    """
+
+    def __init__(self, hidden: Sequence[int] = (64, 64), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.hidden = tuple(hidden)
+
+    def build(self, event_shape: tuple[int, ...], outputs: int) -> nn.Module:
+        return networks.mlp(event_shape, outputs, self.hidden)
+
+
+class CNN(Discriminator):
+    """A small convolutional network, for (height, width) or (channels, height, width) events.
+
+    Args:
+        channels: Of each convolution.
+        hidden: The width of the layer after the convolutions.
+    """
+
+    def __init__(self, channels: int = 8, hidden: int = 32, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.channels, self.hidden = channels, hidden
+
+    def build(self, event_shape: tuple[int, ...], outputs: int) -> nn.Module:
+        return networks.cnn(event_shape, outputs, self.channels, self.hidden)

@@ -1,0 +1,1 @@
+"""From simulated and observed events to estimates, errors and a verdict."""

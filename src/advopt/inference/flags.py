@@ -1,0 +1,85 @@
+"""What a user should know before trusting an estimate, in plain words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from advopt.inference.estimate import Estimate
+from advopt.inference.goodness import FitTest
+from advopt.inference.likelihood import Likelihood
+from advopt.result import format_value
+
+POOR_FIT = 1e-3  # p-value
+POOR_MATCH = 1e-5  # the chi-squared probability of the matched means is approximate, so it must be clearer
+UNCONSTRAINED = 0.18  # of the range; a parameter that does nothing has 0.29
+DEGENERATE = 0.95  # correlation
+AT_BOUND = 2.0  # standard deviations
+RIVAL_SHARE = 0.02  # of the posterior
+MAX_BLUR = 1.0  # the response must be known at the estimate to better than one event resolves
+MAX_EXTRAPOLATION = 4.0  # and not much worse than where the last events were simulated
+
+
+@dataclass(frozen=True)
+class Flag:
+    text: str
+    invalidates: bool
+
+
+def raise_flags(
+    estimate: Estimate, likelihood: Likelihood, latest: np.ndarray, test: FitTest, match: float
+) -> list[Flag]:
+    """Args:
+    latest: The points of the last round.
+    match: The probability of the mismatch that no parameters remove from the statistic's mean.
+    """
+    space, draws = estimate.space, estimate.draws
+    names = np.array(space.names)
+    free = space.ordered & (draws[~estimate.rivals].std(axis=0) > UNCONSTRAINED)
+    flags = []
+
+    if not _converged(estimate, likelihood, latest):
+        flags.append(Flag("not converged: the search was still moving when the budget ran out", True))
+    if test.p_value < POOR_FIT or match < POOR_MATCH:
+        evidence = f"p = {min(test.p_value, match):.1g}"
+        where = f", most clearly in {', '.join(test.columns)}" if test.columns else ""
+        flags.append(Flag(f"poor fit: the fitted simulation differs from the data ({evidence}){where}", True))
+    if estimate.rivals.mean() > RIVAL_SHARE:
+        others = draws[estimate.rivals]
+        example = space.decode(others[np.linalg.norm(others - np.median(others, axis=0), axis=1).argmin()])
+        values = ", ".join(f"{name} = {format_value(value, None)}" for name, value in example.items())
+        share = f"{estimate.rivals.mean():.0%} probable"
+        flags.append(
+            Flag(f"rival solutions: others are {share}, such as {values}; the errors span them", True)
+        )
+    if free.any():
+        flags.append(
+            Flag(f"unconstrained: the data say little or nothing about {', '.join(names[free])}", True)
+        )
+
+    varying = np.flatnonzero(space.ordered & (np.ptp(draws, axis=0) > 0))
+    if len(varying) > 1:
+        correlation = np.corrcoef(draws[:, varying].T)
+        # How well the others predict each parameter, which also finds combinations of three or more.
+        tied = varying[
+            1 - 1 / np.linalg.pinv(correlation + 1e-9 * np.eye(len(varying))).diagonal() > DEGENERATE**2
+        ]
+        if len(tied) > 1:
+            flags.append(
+                Flag(f"degenerate: {', '.join(names[tied])} can trade off against each other", False)
+            )
+    margin = np.minimum(estimate.point, 1 - estimate.point)
+    if (
+        pressed := (space.levels == 0) & ~free & (margin < AT_BOUND * draws[~estimate.rivals].std(axis=0))
+    ).any():
+        flags.append(
+            Flag(f"at a bound: {', '.join(names[pressed])}; the best value may lie outside the range", False)
+        )
+    return flags
+
+
+def _converged(estimate: Estimate, likelihood: Likelihood, latest: np.ndarray) -> bool:
+    if not len(likelihood.covariance):
+        return True
+    here, there = (likelihood.predict(points)[1].mean(1).median() for points in (estimate.draws, latest))
+    on_edge = np.mean(likelihood.region.depth(estimate.draws) > 0.95) > 0.2
+    return bool(here < MAX_BLUR**2 and here < MAX_EXTRAPOLATION**2 * there and not on_edge)

@@ -1,0 +1,78 @@
+"""The fit test: can a discriminator at full capacity tell the data from the fitted simulation?
+
+It trains on half of each sample. On the other halves, its mean output is compared between the two. If the
+distributions are the same, that difference is normal around zero, whatever the discriminator learnt.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.stats import norm
+
+from advopt import seeds
+from advopt.divergence.neural.crossfit import CrossFit
+from advopt.divergence.neural.data import balanced_weights
+from advopt.divergence.neural.discriminator import Discriminator
+from advopt.divergence.scaling import in_chunks
+from advopt.divergence.statistic import fit_statistic
+from advopt.samples import Samples
+
+MAX_RATIO = 3  # more events on one side than this times the other's add little power
+MAX_EVENTS = 200_000  # per side
+TELLING = 3.5  # standard deviations by which a column alone must differ to be named
+MAX_NAMED = 5
+
+
+@dataclass(frozen=True)
+class FitTest:
+    """The p-value, and the columns whose own distributions differ, the most telling first."""
+
+    p_value: float
+    columns: list[str]
+
+
+def fit_test(observed: Samples, simulated: Samples, model: Discriminator, seed: int) -> FitTest:
+    rng = seeds.generator(seed, "fit test")
+    limit = min(MAX_RATIO * min(len(observed), len(simulated)), MAX_EVENTS)
+    (p_train, p_test), (q_train, q_test) = (
+        side[rng.permutation(len(side))[:limit]].split(rng) for side in (observed, simulated)
+    )
+    events = np.concatenate([p_train.values, q_train.values])
+    numbers = np.arange(len(events))
+    labels = np.where(numbers < len(p_train), 1.0, -1.0)[:, None]
+    weights = balanced_weights(p_train, q_train)
+    network = CrossFit(model, events, labels, weights, numbers, seeds.derive(seed, "fit test network"))
+    statistic, _ = fit_statistic(events, labels, weights, numbers, network)
+    outputs = statistic(p_test.values), statistic(q_test.values)
+    # A discriminator that learnt nothing gives a constant. The network's own output still makes a valid test.
+    if not np.ptp(np.concatenate(outputs)):
+        outputs = network(p_test.values).numpy(), network(q_test.values).numpy()
+    p_value = float(norm.sf(_separation(p_test, q_test, *outputs)[0]))
+
+    def shapes(chunk: torch.Tensor) -> torch.Tensor:
+        scaled = statistic.scaler(chunk).flatten(1)
+        return torch.cat([scaled, scaled.abs(), (scaled.abs() - 1).abs()], dim=1)
+
+    if len(observed.event_shape) > 1:
+        return FitTest(p_value, [])
+    differences = _separation(
+        p_test, q_test, *(in_chunks(shapes, s.values).numpy() for s in (p_test, q_test))
+    )
+    telling = np.abs(differences).reshape(3, -1).max(axis=0)
+    return FitTest(
+        p_value, [observed.label(c) for c in np.argsort(-telling)[:MAX_NAMED] if telling[c] > TELLING]
+    )
+
+
+def _separation(p: Samples, q: Samples, values_p: np.ndarray, values_q: np.ndarray) -> np.ndarray:
+    """The difference of weighted means in standard deviations, for each column of the values."""
+    shares = np.concatenate(
+        [p.event_weights / p.event_weights.sum(), -q.event_weights / q.event_weights.sum()]
+    )
+    values = np.concatenate([values_p, values_q]).astype(np.float64)
+    values -= values.mean(axis=0)
+    variance = shares**2 @ values**2
+    if p.weights is None and q.weights is None:  # the pooled variance holds up better in a small sample
+        variance = shares @ shares * values.var(axis=0)
+    return shares @ values / np.sqrt(np.maximum(variance, np.finfo(float).tiny))

@@ -1,0 +1,1 @@
+"""Calibration methods: where events, discriminators and search meet."""

@@ -1,0 +1,20 @@
+"""What `calibrate` asks of a method."""
+
+from abc import ABC, abstractmethod
+
+from advopt.result import Observer, Result
+from advopt.samples import Samples
+from advopt.simulation.source import EventSource
+from advopt.space import Space
+
+
+class Method(ABC):
+    """Settings only: one instance can serve many runs."""
+
+    @abstractmethod
+    def minimum_budget(self, space: Space) -> int:
+        """A smaller budget is refused before anything is simulated."""
+
+    @abstractmethod
+    def run(self, source: EventSource, observed: Samples, seed: int, observer: Observer) -> Result:
+        """Spend the source's budget, telling the observer about each round. Check settings first."""

@@ -1,0 +1,89 @@
+"""Samples a density on the unit cube, every basin in proportion, by sequential Monte Carlo.
+
+Particles start uniform on the support. The density is switched on in stages, each as large as keeps half
+of the particles useful, with Metropolis moves between stages (Del Moral, Doucet and Jasra, 2006).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+
+from advopt.search.distributions import Gaussian
+
+Density = Callable[[np.ndarray], np.ndarray]
+
+SPREADING_MOVES = 24  # to fill the support from the starting points; these never evaluate the density
+MAX_STAGES = 200
+
+
+def temper(
+    log_density: Density, inside: Density, start: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points (count, d) drawn from the density, and its logarithm at each.
+
+    Args:
+        inside: Which of some points lie in the support.
+        start: Points in the support.
+    """
+    points = start[rng.permutation(np.arange(count) % len(start))]
+    _move(points, np.zeros(count), lambda p: np.zeros(len(p)), inside, 0.0, SPREADING_MOVES, rng)
+    logs, power = log_density(points), 0.0
+    moves = 3 + 3 * (points.shape[1] // 4)
+    for _ in range(MAX_STAGES):
+        step = _next_step(logs - logs.max(), 1 - power)
+        power += step
+        weights = np.cumsum(np.exp(step * (logs - logs.max())))
+        chosen = np.searchsorted(weights, (np.arange(count) + rng.random()) / count * weights[-1])
+        points, logs = points[chosen], logs[chosen]
+        done = power >= 1 - 1e-12
+        _move(points, logs, log_density, inside, power, 2 * moves if done else moves, rng)
+        if done:
+            break
+    return points, logs
+
+
+def _next_step(logs: np.ndarray, largest: float) -> float:
+    def surplus(log_step: float) -> float:
+        weights = np.exp(np.exp(log_step) * logs)
+        return weights.sum() ** 2 / (weights @ weights) - len(logs) / 2
+
+    top = np.log(largest)
+    return largest if surplus(top) >= 0 else float(np.exp(brentq(surplus, top - 100, top, xtol=0.01)))
+
+
+@torch.no_grad()
+def _move(
+    points: np.ndarray,
+    logs: np.ndarray,
+    log_density: Density,
+    inside: Density,
+    power: float,
+    moves: int,
+    rng: np.random.Generator,
+) -> None:
+    """Metropolis moves in place: fresh draws from a fitted Gaussian alternate with differential evolution."""
+    count, dimension = points.shape
+    for move in range(moves):
+        if move % 3 == 0:
+            gaussian = Gaussian.fit(torch.from_numpy(points))
+            proposed = gaussian.sample(count, rng).numpy()
+            old, new = (
+                gaussian.whiten(torch.from_numpy(p)).square().sum(1).numpy() for p in (points, proposed)
+            )
+            log_ratio = (new - old) / 2
+        else:
+            # A whole difference between two particles jumps between basins; a part of one explores a basin.
+            lengths = np.where(
+                rng.random(count) < 0.2, 1, 2 * 10 ** -rng.uniform(0, 1, count) / dimension**0.5
+            )
+            steps = (points[rng.permutation(count)] - points[rng.permutation(count)]) * lengths[:, None]
+            if move % 3 == 2:  # a few coordinates at a time still move when the others are near bounds
+                steps *= (rng.random(points.shape) < 2 / dimension) * max(dimension / 2, 1) ** 0.5
+            proposed, log_ratio = points + steps, np.zeros(count)
+        rows = np.flatnonzero(((proposed >= 0) & (proposed <= 1)).all(axis=1) & inside(proposed))
+        if len(rows):
+            values = log_density(proposed[rows])
+            accepted = -rng.exponential(size=len(rows)) < power * (values - logs[rows]) + log_ratio[rows]
+            points[rows[accepted]], logs[rows[accepted]] = proposed[rows[accepted]], values[accepted]
