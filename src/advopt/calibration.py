@@ -90,7 +90,7 @@ def check_settings(
 ) -> tuple[Space, int, int, Method]:
     """The settings in their standard forms, or an error if they cannot work together."""
     space, method = Space(space), Pooled() if method is None else method
-    if isinstance(budget, bool) or not isinstance(budget, int | float | np.number) or budget % 1 != 0:
+    if isinstance(budget, bool) or not isinstance(budget, int | float | np.integer) or budget % 1 != 0:
         raise BudgetError(f"the budget must be a whole number of events, got {budget!r}")
     if not isinstance(method, Method):
         raise InputError(f"the method must be an instance such as Pooled(), got {method!r}")

@@ -28,7 +28,7 @@ _MUTATORS = {"add", "append", "clear", "extend", "insert", "pop", "setdefault", 
 def fingerprint(*things: Any) -> str:
     digest = sha256()
     for part in _parts(things, set()):
-        digest.update(part if isinstance(part, np.ndarray) else f"{part}\0".encode())
+        digest.update(part.data if isinstance(part, np.ndarray) else f"{part}\0".encode())
     return digest.hexdigest()
 
 
