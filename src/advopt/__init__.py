@@ -15,15 +15,26 @@ if TYPE_CHECKING:
     from advopt.divergence.neural.discriminator import Discriminator as Discriminator
     from advopt.divergence.neural.family import Neural as Neural
     from advopt.errors import AdvoptError as AdvoptError
+    from advopt.methods.nes import NES as NES
     from advopt.methods.pooled import Pooled as Pooled
+    from advopt.minimization import Minimizer as Minimizer
+    from advopt.minimization import Minimum as Minimum
+    from advopt.minimization import minimize as minimize
     from advopt.result import Result as Result
     from advopt.result import Step as Step
     from advopt.samples import Samples as Samples
+    from advopt.search.distributions import SearchDistribution as SearchDistribution
     from advopt.simulation.pseudodata import pseudo_data as pseudo_data
     from advopt.simulation.pythia.adapter import Pythia as Pythia
     from advopt.simulation.pythia.detector import spherical_detector as spherical_detector
     from advopt.simulation.pythia.observables import tune_observables as tune_observables
     from advopt.simulation.pythia.particles import Particles as Particles
+    from advopt.sketch.holes import Comparison as Comparison
+    from advopt.sketch.holes import Constant as Constant
+    from advopt.sketch.holes import Flag as Flag
+    from advopt.sketch.holes import Operator as Operator
+    from advopt.sketch.holes import Sketch as Sketch
+    from advopt.sketching import fill as fill
     from advopt.space import Choice as Choice
     from advopt.space import Integer as Integer
     from advopt.space import Real as Real
@@ -42,6 +53,17 @@ _HOMES = {
     "tune_observables": "simulation.pythia.observables",
     "spherical_detector": "simulation.pythia.detector",
     "pseudo_data": "simulation.pseudodata",
+    "minimize": "minimization",
+    "Minimizer": "minimization",
+    "Minimum": "minimization",
+    "NES": "methods.nes",
+    "SearchDistribution": "search.distributions",
+    "fill": "sketching",
+    "Sketch": "sketch.holes",
+    "Comparison": "sketch.holes",
+    "Operator": "sketch.holes",
+    "Constant": "sketch.holes",
+    "Flag": "sketch.holes",
     "AdvoptError": "errors",
     "Choice": "space",
     "Integer": "space",

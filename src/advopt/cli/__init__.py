@@ -11,6 +11,7 @@ from advopt.errors import AdvoptError
 
 COMMANDS = {
     "calibrate": "fit a simulator's parameters to data",
+    "minimize": "minimize a black-box loss, or fill the holes of a program sketch",
     "fit": "train one discriminator on two samples, with the Lightning CLI",
 }
 

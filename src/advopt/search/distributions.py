@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.linalg import blas
 from torch import Tensor, nn
 from torch.distributions import Distribution, Independent, MultivariateNormal, Normal
 
@@ -110,10 +111,13 @@ class Gaussian(SearchDistribution):
         """The offsets from the mean (..., d) that standard normal draws give."""
         return white @ array(self.scale).T
 
+    def bleach(self, offsets: np.ndarray) -> np.ndarray:
+        """The inverse of `colour`, for offsets (n, d)."""
+        return blas.dtrsm(1.0, array(self.scale).T, offsets.T, trans_a=True).T
+
     def whiten(self, points: Tensor) -> Tensor:
         """The standard normal draws (n, d) that would give these points."""
-        offsets = points - self.mean.detach()
-        return torch.linalg.solve_triangular(self.scale.detach(), offsets.T, upper=False).T
+        return torch.from_numpy(self.bleach(array(points) - array(self.mean)))
 
     def widths(self) -> np.ndarray:
         """The standard deviation of each coordinate."""
@@ -162,9 +166,9 @@ class SeparableGaussian(SearchDistribution):
         """The offsets from the mean (..., d) that standard normal draws give."""
         return white * self.widths()
 
-    def whiten(self, points: Tensor) -> Tensor:
-        """The standard normal draws (n, d) that would give these points."""
-        return torch.from_numpy((points.numpy() - array(self.mean)) / self.widths())
+    def bleach(self, offsets: np.ndarray) -> np.ndarray:
+        """The inverse of `colour`, for offsets (n, d)."""
+        return offsets / self.widths()
 
     def widths(self) -> np.ndarray:
         """The standard deviation of each coordinate."""

@@ -32,6 +32,11 @@ class Optimizer(ABC):
         """Whether the loss is known to differ between evaluations of one point."""
         return False
 
+    @property
+    def finished(self) -> bool:
+        """Whether more evaluations would be wasted."""
+        return False
+
     def widths(self) -> np.ndarray | None:
         """The spread (d,) of the search in the unit cube, where the optimizer has one."""
         return None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def score(distribution: "SearchDistribution", draws: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
     """The sum of the scores of draws (n, d), with weights (n,): one tensor for each of `parameters()`."""
     with torch.enable_grad():
-        return torch.autograd.grad(distribution.log_prob(draws), list(distribution.parameters()), weights)
+        return torch.autograd.grad(distribution.log_prob(draws).dot(weights), list(distribution.parameters()))
 
 
 def scores(distribution: "SearchDistribution", draws: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""Program sketches: holes, their loss, and the filled source. `advopt.sketching` does the search."""
