@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -74,7 +75,7 @@ class Minimizer:
         self, space: Mapping[str, Any] | Space, *, seed: int = 0, method: SearchMethod | None = None
     ) -> None:
         method = Strategy() if method is None else method
-        if isinstance(method, type) or not isinstance(method, SearchMethod):
+        if not isinstance(method, SearchMethod):
             raise InputError(f"the method must be an instance such as NES() or Bayesian(), got {method!r}")
         self.space = Space(space)
         self.optimizer = method.optimizer(self.space, seeds.checked(seed))
@@ -129,36 +130,27 @@ class Minimizer:
 
 
 class _Decoder:
-    """`Space.decode` for a batch. Parameters with one range are converted together, for speed."""
+    """`Space.decode` for a batch. For speed, all choices convert together, and so do equal ranges."""
 
     def __init__(self, space: Space) -> None:
-        self.names, self.groups = space.names, []
-        groups: dict[Any, list[int]] = {}
-        parameters = list(space.parameters.values())
-        for column, parameter in enumerate(parameters):
-            groups.setdefault(parameter.levels if isinstance(parameter, Choice) else parameter, []).append(
-                column
-            )
-        for columns in groups.values():
-            members = [parameters[column] for column in columns]
-            table = None
-            if isinstance(members[0], Choice):
-                values = [
-                    value for member in members if isinstance(member, Choice) for value in member.values
-                ]
-                table = np.fromiter(values, object)
-            self.groups.append(
-                (members[0], np.array(columns), table, np.arange(len(columns)) * members[0].levels)
-            )
+        self.names, self.ranges, values = space.names, defaultdict(list), []
+        for column, parameter in enumerate(space.parameters.values()):
+            if isinstance(parameter, Choice):
+                values += list(parameter.values)
+            else:
+                self.ranges[parameter].append(column)
+        self.choices, self.table = np.flatnonzero(~space.ordered), np.fromiter(values, object)
+        self.levels = space.levels[self.choices]
+        self.starts = self.levels.cumsum() - self.levels
 
     def _values(self, points: np.ndarray) -> np.ndarray:
         values = np.empty(points.shape, object)
-        for parameter, columns, table, starts in self.groups:
+        for parameter, columns in self.ranges.items():
             numbers = parameter.numbers(points.take(columns, 1))
-            if table is not None:
-                values[:, columns] = table.take(numbers.astype(int) + starts)
-            else:
-                values[:, columns] = numbers.astype(int) if isinstance(parameter, Integer) else numbers
+            values[:, columns] = numbers.astype(int) if isinstance(parameter, Integer) else numbers
+        if len(self.choices):
+            cells = np.minimum((points.take(self.choices, 1) * self.levels).astype(int), self.levels - 1)
+            values[:, self.choices] = self.table.take(self.starts + cells)
         return values
 
     def rows(self, points: np.ndarray) -> list[Params]:

@@ -77,8 +77,10 @@ class Descent(ABC):
     def tell(self, losses: np.ndarray, record: float) -> None:
         """Learn from the losses of the last `ask`. `record` is the lowest loss of any descent."""
 
+    @np.errstate(all="ignore")
     def centre(self) -> np.ndarray:
-        return self.distribution.points(self.distribution.centre()[None])[0]
+        """The typical point; the middle of the cube, once the distribution has diverged."""
+        return np.nan_to_num(self.distribution.points(self.distribution.centre()[None])[0], nan=0.5)
 
     def _judge(self, ordered: np.ndarray, record: float) -> None:
         """Update the verdicts from a generation's sorted losses."""
@@ -118,6 +120,7 @@ class PlainDescent(Descent):
         super().__init__(distribution, start, rng)
         self.product, self.rule, self.learning_rate, self.ranks = distribution, rule, learning_rate, ranks
 
+    @np.errstate(all="ignore")
     def ask(self) -> np.ndarray:
         points = super().ask()
         if not np.isfinite(points).all():  # raw losses can throw a Gaussian to infinity

@@ -4,7 +4,7 @@ This file has the base class and the Gaussians. See also discrete.py and product
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ FISHER_DRAWS_PER_PARAMETER = 200  # the estimated Fisher matrix is then within a
 
 def array(tensor: Tensor) -> np.ndarray:
     """A NumPy view of the same memory. On small arrays NumPy is three times as fast as torch."""
-    return tensor.detach().numpy()
+    return tensor.data.numpy()
 
 
 def mirror(draws: np.ndarray) -> np.ndarray:
@@ -37,6 +37,12 @@ class SearchDistribution(nn.Module):
 
     def forward(self) -> Distribution:
         raise NotImplementedError
+
+    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
+        """As for any module, but without a walk over the module tree where there is none."""
+        if self._modules:
+            return super().parameters(recurse)
+        return (parameter for parameter in self._parameters.values() if parameter is not None)
 
     def log_prob(self, draws: Tensor) -> Tensor:
         """Shape (n,), for draws (n, d). Overrides only save the cost of building the distribution."""
@@ -97,8 +103,8 @@ class Gaussian(SearchDistribution):
 
     def log_prob(self, draws: Tensor) -> Tensor:
         scale = self.scale
-        white = torch.linalg.solve_triangular(scale, (draws - self.mean).T, upper=False)
-        return _normal_log_prob(white, 0, scale.diagonal().log())
+        white = torch.linalg.solve_triangular(scale.T, draws - self.mean, upper=True, left=False)
+        return _normal_log_prob(white, scale.diagonal().log())
 
     def sample(self, count: int, rng: np.random.Generator) -> Tensor:
         mean = array(self.mean)
@@ -153,7 +159,7 @@ class SeparableGaussian(SearchDistribution):
 
     def log_prob(self, draws: Tensor) -> Tensor:
         log_width = self.log_width
-        return _normal_log_prob((draws - self.mean) / log_width.exp(), 1, log_width)
+        return _normal_log_prob((draws - self.mean) / log_width.exp(), log_width)
 
     def sample(self, count: int, rng: np.random.Generator) -> Tensor:
         mean = array(self.mean)
@@ -182,6 +188,8 @@ class SeparableGaussian(SearchDistribution):
         return [gradients[0] * torch.from_numpy(self.widths() ** 2), gradients[1] / 2]
 
 
-def _normal_log_prob(white: Tensor, axis: int, log_widths: Tensor) -> Tensor:
-    constant = -white.shape[axis] * math.log(2 * math.pi) / 2
-    return torch.sub(constant - log_widths.sum(), (white * white).sum(axis), alpha=0.5)
+def _normal_log_prob(white: Tensor, log_widths: Tensor) -> Tensor:
+    """In as few operations as possible: at these sizes autograd's time goes by their number."""
+    size = white.shape[1]
+    constant = torch.from_numpy(np.array(-size * math.log(2 * math.pi) / 2))
+    return torch.addmv(constant - log_widths.sum(), white * white, torch.from_numpy(np.full(size, -0.5)))

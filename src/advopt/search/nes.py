@@ -17,7 +17,7 @@ from advopt.search import noise
 from advopt.search.accelerated import AcceleratedDescent
 from advopt.search.descent import Descent, PlainDescent, Start
 from advopt.search.distributions import SearchDistribution
-from advopt.search.optimizer import Optimizer
+from advopt.search.optimizer import Optimizer, SearchMethod
 from advopt.search.probe import LARGEST_SPACE, Probe
 from advopt.search.product import Product
 from advopt.search.restarts import Restarts
@@ -25,14 +25,14 @@ from advopt.search.rules import RULES, RuleName
 from advopt.space import Space
 
 LARGEST_FULL = 100  # a full covariance of more parameters takes too many evaluations to learn
-CHOICE_CROWD = 3  # choices add noise to every rank, so their populations are this many times larger
+CHOICE_CROWD = 3.5  # choices add noise to every rank, so their populations are this many times larger
 PLAIN_RATE = 0.1  # the paper's
 ROUNDING = 1e-10  # a relative change in a loss below this is arithmetic, not noise or progress
 SPREAD_DRAWS = 64  # to measure the widths for display
 
 
 @dataclass(frozen=True)
-class Strategy:
+class Strategy(SearchMethod):
     """The settings of a natural evolution strategy. The defaults need no tuning.
 
     Setting `rule`, `learning_rate`, `ranks` or `distribution` gives plain NES, as in the paper: independent
@@ -40,7 +40,7 @@ class Strategy:
 
     Args:
         population: Draws in a generation, and so the size of a batch. By default 4 + 3 ln(parameters), and
-            three times that if there are choices.
+            3.5 times that if there are choices.
         width: Of the first generation, as a share of each range.
         covariance: Whether to learn how parameters trade off. By default "full" for up to 100 of them.
         surrogate: Whether a quadratic model of the loss proposes one point in a generation.
@@ -160,6 +160,7 @@ class Evolution(Optimizer):
         self.points = np.concatenate([[repeated] * self.repeats, points]) if self.repeats else points
         return self.points
 
+    @np.errstate(all="ignore")  # infinite and huge losses are ranked like any other
     def tell(self, losses: np.ndarray) -> None:
         losses = np.where(np.isfinite(losses), losses, math.inf)
         whole = len(losses) == len(self.points)
@@ -176,16 +177,16 @@ class Evolution(Optimizer):
             self._last_digit = np.spacing(np.median(np.abs(losses[losses < math.inf])))
         self.batches += 1
         self.restarts.charge(len(self.points))
-        with np.errstate(all="ignore"):  # infinite and huge losses are ranked like any other
-            if self.probe is not None:
-                self._tell_probe(self.probe, losses)
-            else:
-                self._tell_descent(losses)
+        if self.probe is not None:
+            self._tell_probe(self.probe, losses)
+        else:
+            self._tell_descent(losses)
 
     def recommend(self) -> tuple[np.ndarray, float]:
         best = (self.tally and self.tally.best()) or self.record
         return best.point, best.loss
 
+    @np.errstate(all="ignore")  # plain NES may have diverged
     def widths(self) -> np.ndarray:
         distribution = self.descent.distribution
         draws = distribution.sample(SPREAD_DRAWS, np.random.default_rng(0))

@@ -13,8 +13,9 @@ import numpy as np
 
 from advopt.space import Space
 
-CLEAR = 2.0  # standard errors on either side
-NOISE_MEMORY = 8  # generations over which the size of the noise is measured, at least
+CLEAR = 2.5  # standard errors on either side
+HUGE = 1e150  # larger losses have no variance in doubles
+NOISE_MEMORY = 16  # generations over which the size of the noise is measured, at least
 
 
 def repeats(population: int) -> int:
@@ -42,7 +43,7 @@ class Tally:
     def add(self, centre: np.ndarray, losses: np.ndarray) -> None:
         if np.isfinite(losses).any():
             self.centres.append(centre)
-            self.losses.append(np.where(np.isfinite(losses), losses, np.nan))
+            self.losses.append(np.where(np.isfinite(losses), losses.clip(-HUGE, HUGE), np.nan))
 
     def end_descent(self) -> None:
         self.finished += self._candidates()

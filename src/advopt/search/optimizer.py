@@ -1,7 +1,6 @@
 """The ask/tell interface of every optimizer. Points lie in the unit cube of a `Space`."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -46,8 +45,9 @@ class Optimizer(ABC):
         return {}
 
 
-@runtime_checkable
-class SearchMethod(Protocol):
+class SearchMethod(ABC):
     """Settings from which `minimize` can build an optimizer."""
 
-    def optimizer(self, space: Space, seed: int) -> Optimizer: ...
+    @abstractmethod
+    def optimizer(self, space: Space, seed: int) -> Optimizer:
+        """A new optimizer. Raises InputError if the settings don't suit the space."""

@@ -11,7 +11,7 @@ from advopt.space import Space
 
 LARGEST_SPACE = 100  # a probe's size grows with the square of the dimension
 SINGLE_TRIES = 3  # for each parameter
-JOINT_TRIES = 12  # for each parameter
+JOINT_TRIES = 20  # for each parameter
 IDLE_CHANCE = 0.8  # that a joint try redraws a parameter without effect
 ACTIVE_COUNT = 1.5  # other parameters that it redraws, on average
 

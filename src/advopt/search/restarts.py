@@ -17,12 +17,14 @@ from advopt.space import Space
 Kind = Literal["wide", "narrow", "swap", "refine"]
 
 NARROW_WIDTHS = 0.01, 0.3  # drawn evenly in the logarithm
-SWAP_WIDTHS = 0.02, 0.2
+SWAP_WIDTHS = 0.02, 0.2  # the reals may need a small correction or a new value
 EXTRA_SWAPS = 0.5  # parameters redrawn in a swap, on average, beyond the first
-MOST_DOUBLINGS = 8
+MOST_DOUBLINGS = 8  # a few thousand draws in a generation
+REFINE_WIDTH = 0.5  # of the first width; a narrow search under noise only wanders
 HASTY = 0.8  # a draw's progress falls with the dimension n, so a start's hope is this over n²
 PATIENT = 0.01  # likewise, for the first start and the wide ones, which must sit out plateaus
-NOISY_SHARES: dict[Kind, float] = {"refine": 3, "wide": 1}
+PATIENT_WITH_CHOICES = 0.2  # there a plateau is usually a wrong choice, which a swap mends sooner
+NOISY_SHARES: dict[Kind, float] = {"refine": 3, "wide": 1}  # noise takes most evaluations to see through
 
 
 class Restarts:
@@ -34,9 +36,13 @@ class Restarts:
         levels = space.levels[self.choices]
         self.used = np.arange(levels.max(initial=0)) < levels[:, None]
         self.dimension = max(int(space.ordered.sum()), 2)
-        # Large populations pay with reals, swaps with choices.
+        # Large populations pay with reals and integers, swaps with discrete values.
         real = float(space.ordered.mean())
-        self.shares: dict[Kind, float] = {"narrow": 1, "swap": 2 - 1.5 * real, "wide": 0.1 + 2 * real**3}
+        self.shares: dict[Kind, float] = {
+            "narrow": 1,
+            "swap": 1.5 if space.levels.any() else 0.5,
+            "wide": 0.1 + 2 * real**3,
+        }
         if not swaps:
             del self.shares["swap"]
         self.spent: dict[Kind, int] = {"narrow": 0, "swap": 0, "wide": 0, "refine": 0}
@@ -69,11 +75,12 @@ class Restarts:
         population = self.population * 2**self.doublings
         if self.kind == "wide":
             return self._even(anywhere, population)
-        return Start(best, self.width / 4, population, None, 0)
+        return Start(best, self.width * REFINE_WIDTH, population, None, 0)
 
     def _even(self, centre: np.ndarray, population: int) -> Start:
         odds = self.used / self.used.sum(1, keepdims=True)
-        return Start(centre, self.width, population, odds, PATIENT / self.dimension**2)
+        hope = PATIENT_WITH_CHOICES if len(self.choices) else PATIENT
+        return Start(centre, self.width, population, odds, hope / self.dimension**2)
 
     def _width(self, limits: tuple[float, float]) -> float:
         return math.exp(self.rng.uniform(math.log(limits[0]), math.log(limits[1])))
@@ -84,9 +91,9 @@ class Restarts:
         changed = rng.random(size) < EXTRA_SWAPS / size
         candidates = np.flatnonzero(discrete | (not discrete.any()))
         changed[candidates[rng.integers(len(candidates))]] = True
-        # A choice takes any other value. An integer goes d steps up or down, with a chance of about 1 / d.
+        # A choice takes any other value. An integer goes up or down, mostly by one step, but possibly far.
         chance = rng.random(size)
-        steps = np.floor(np.where(ordered, levels**chance, 1 + chance * (levels - 1))) / levels
+        steps = np.floor(np.where(ordered, levels ** (chance**2), 1 + chance * (levels - 1))) / levels
         steps = np.where(rng.random(size) < 0.5, steps, -steps)
         steps = np.where(ordered & (np.abs(best + steps - 0.5) > 0.5), -steps, steps)
         centre = np.where(changed, np.where(discrete, (best + steps) % 1, chance), best)
