@@ -9,12 +9,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from advopt.calibration import calibrate as calibrate
     from advopt.divergence.adaptive import adaptive_divergence as adaptive_divergence
+    from advopt.divergence.boosted import BoostedTrees as BoostedTrees
+    from advopt.divergence.family import Family as Family
+    from advopt.divergence.grid import GridSearch as GridSearch
+    from advopt.divergence.grid import JensenShannon as JensenShannon
     from advopt.divergence.neural.callbacks import CapacitySchedule as CapacitySchedule
     from advopt.divergence.neural.discriminator import CNN as CNN
     from advopt.divergence.neural.discriminator import MLP as MLP
     from advopt.divergence.neural.discriminator import Discriminator as Discriminator
     from advopt.divergence.neural.family import Neural as Neural
+    from advopt.divergence.neural.nested import NestedWidths as NestedWidths
     from advopt.errors import AdvoptError as AdvoptError
+    from advopt.methods.bayesian import Bayesian as Bayesian
     from advopt.methods.nes import NES as NES
     from advopt.methods.pooled import Pooled as Pooled
     from advopt.minimization import Minimizer as Minimizer
@@ -43,6 +49,12 @@ _HOMES = {
     "calibrate": "calibration",
     "Pooled": "methods.pooled",
     "adaptive_divergence": "divergence.adaptive",
+    "Bayesian": "methods.bayesian",
+    "Family": "divergence.family",
+    "BoostedTrees": "divergence.boosted",
+    "GridSearch": "divergence.grid",
+    "JensenShannon": "divergence.grid",
+    "NestedWidths": "divergence.neural.nested",
     "Neural": "divergence.neural.family",
     "Discriminator": "divergence.neural.discriminator",
     "MLP": "divergence.neural.discriminator",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from advopt.divergence.family import Divergence, Family, halves
+from advopt.divergence.family import Divergence, Family, checked_family, halves
 from advopt.divergence.neural.family import Neural
 
 
@@ -12,5 +12,6 @@ def adaptive_divergence(p: Any, q: Any, *, family: Family | None = None, seed: i
     Args:
         p, q: Arrays, tensors, data frames or Samples. Half of each trains; the other half measures.
         family: The discriminators to use; `Neural()` by default.
+        seed: With the same seed, the result is the same.
     """
-    return (family or Neural()).estimate(*halves(p, q, seed), seed)
+    return (Neural() if family is None else checked_family(family)).estimate(*halves(p, q, seed), seed)

@@ -1,4 +1,4 @@
-"""Capacity, the alpha of Borisyak, Gaintseva and Ustyuzhanin (2020), and the regularization that it sets."""
+"""Capacity, the alpha of Borisyak, Gaintseva and Ustyuzhanin (2020), and what it sets."""
 
 import math
 
@@ -19,3 +19,13 @@ def dropout_probability(capacity: float) -> float:
 
 def l2_weight(capacity: float) -> float:
     return L2_SLOPE * abs(math.log(max(capacity, MIN_CAPACITY)))
+
+
+def capacity_of(size: int, largest: int, logarithmic: bool) -> float:
+    """The capacity of a model with this many trees or units: Eq. 10 or 11, without the factor c0."""
+    return math.log1p(size) / math.log1p(largest) if logarithmic else size / largest
+
+
+def size_at(capacity: float, largest: int, logarithmic: bool) -> int:
+    """The inverse of `capacity_of`, to the nearest size."""
+    return round(math.expm1(capacity * math.log1p(largest)) if logarithmic else capacity * largest)

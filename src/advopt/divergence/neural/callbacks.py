@@ -2,17 +2,22 @@
 
 import math
 from copy import deepcopy
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
+import torch
 from lightning.pytorch import Callback, Trainer
 
 from advopt.divergence.capacity import capacity_at, dropout_probability, l2_weight
-from advopt.divergence.neural.data import Batch
+from advopt.divergence.checks import check_option
+from advopt.divergence.neural.data import Batch, EventData
 from advopt.errors import InputError
 
 Regularizer = Literal["dropout", "l2", "full"]
 
 HALVINGS = 3  # three halvings of the learning rate settle the noise of the last steps
+FIRST_LOOK, LOOK_GROWTH = 4, 1.3  # in steps: a small sample is learnt by heart within a dozen
+MAX_WATCHED = 4096  # training events read at each look
+HOPELESS = 0.05  # a validation loss this far above its best, through overfitting, does not come back
 
 
 class CapacitySchedule(Callback):
@@ -24,14 +29,18 @@ class CapacitySchedule(Callback):
     Args:
         regularizer: What to schedule. "full" leaves the network at full capacity.
         decay: Of the moving average.
+        fixed: Hold the capacity at this value, for one member of the family.
     """
 
-    def __init__(self, regularizer: Regularizer = "dropout", decay: float = 0.99) -> None:
-        if regularizer not in get_args(Regularizer):
-            raise InputError(f"capacity must be one of {get_args(Regularizer)}, got {regularizer!r}")
+    def __init__(
+        self, regularizer: Regularizer = "dropout", decay: float = 0.99, fixed: float | None = None
+    ) -> None:
+        check_option("capacity", regularizer, Regularizer)
         if not 0 <= decay < 1:
             raise InputError(f"decay must be in [0, 1), got {decay}")
-        self.regularizer, self.decay = regularizer, decay
+        if fixed is not None and not 0 <= fixed <= 1:
+            raise InputError(f"a fixed capacity must be from 0 to 1, got {fixed}")
+        self.regularizer, self.decay, self.fixed = regularizer, decay, fixed
         self.average: float | None = None
         self.capacity, self.strength = 1.0, 0.0
 
@@ -44,7 +53,7 @@ class CapacitySchedule(Callback):
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
     ) -> None:
         assert self.average is not None
-        dropping = self.regularizer == "dropout" and self.strength > 0
+        dropping = self.regularizer == "dropout" and self.strength > 0 and self.fixed is None
         loss = float(module.plain_loss(batch) if dropping else outputs["fit"])
         self.average = self.decay * self.average + (1 - self.decay) * loss
         self._regularize(module, self.average)
@@ -54,7 +63,7 @@ class CapacitySchedule(Callback):
     def _regularize(self, module: Any, average: float) -> None:
         if self.regularizer == "full":
             return
-        self.capacity = capacity_at(average, module.chance_loss)
+        self.capacity = capacity_at(average, module.chance_loss) if self.fixed is None else self.fixed
         if self.regularizer == "dropout":
             self.strength = dropout_probability(self.capacity)
             module.set_dropout(self.strength)
@@ -105,3 +114,66 @@ class KeepBest(Callback):
             return False
         self.loss, self.weights = loss, deepcopy(module.network.state_dict())
         return True
+
+
+class StopOverfitting(Callback):
+    """Ends on the last weights that were not overfitted.
+
+    `KeepBest` would undo a capacity schedule, which raises the loss on purpose. Here, weights are passed over
+    only if their validation loss rose while their training loss fell.
+    """
+
+    def __init__(self, data: EventData, schedule: CapacitySchedule) -> None:
+        count = len(data.training.events)
+        self.batches = data.training.rows(torch.arange(0, count, -(-count // MAX_WATCHED))), data.validation
+        self.schedule, self.due = schedule, FIRST_LOOK
+        self.training, self.validation, self.capacity = math.inf, math.inf, 1.0
+        self.weights: dict[str, Any] = {}
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
+    ) -> None:
+        if trainer.global_step < min(self.due, trainer.max_steps):
+            return
+        self.due = math.ceil(LOOK_GROWTH * self.due)
+        training, validation = (float(module.plain_loss(b.to(module.device))) for b in self.batches)
+        if training < self.training and validation > self.validation:
+            trainer.should_stop = validation > self.validation + HOPELESS
+        else:
+            self.training, self.validation, self.capacity = training, validation, self.schedule.capacity
+            self.weights = deepcopy(module.network.state_dict())
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        module.network.load_state_dict(self.weights)
+        self.schedule.capacity = self.capacity
+
+
+class Anneal(Callback):
+    """Lowers the learning rate to zero over the second half of the steps, which settles their noise."""
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Batch, index: int) -> None:
+        factor = min(2 * (1 - trainer.global_step / trainer.max_steps), 1)
+        for group in trainer.optimizers[0].param_groups:
+            group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
+
+
+class CarryOptimizer(Callback):
+    """Keeps the optimizer's moments from one short fit to the next. Without them, Adam starts with a jump.
+
+    Args:
+        pace: Multiplies the learning rate.
+    """
+
+    def __init__(self, pace: float) -> None:
+        self.pace = pace
+        self.state: dict[str, Any] | None = None
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if self.state is not None:
+            trainer.optimizers[0].load_state_dict(self.state)
+            return
+        for group in trainer.optimizers[0].param_groups:
+            group["lr"] *= self.pace
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self.state = trainer.optimizers[0].state_dict()

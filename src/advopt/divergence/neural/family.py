@@ -1,13 +1,37 @@
-"""The family of regularized networks (Algorithms 3 and 4)."""
+"""The family of regularized networks (Eqs. 4 and 12), with Algorithms 3 and 4."""
+
+from dataclasses import dataclass
+
+import numpy as np
 
 from advopt import seeds
-from advopt.divergence.family import Divergence, Family, Halves
-from advopt.divergence.neural.callbacks import CapacitySchedule, KeepBest, Regularizer
-from advopt.divergence.neural.data import TwoSamples
+from advopt.divergence.family import Family, Logits, Member, usable
+from advopt.divergence.neural.callbacks import Anneal, CapacitySchedule, Regularizer, StopOverfitting
+from advopt.divergence.neural.data import BATCH_SIZE, TwoSamples
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import predict, train
+from advopt.errors import InputError
+from advopt.samples import Samples
 
-STEPS = 600  # six times the memory of the moving average, so that the capacity settles
+PASSES = 10  # over the training events, within these limits on steps:
+MIN_STEPS, MAX_STEPS = 300, 1500
+MEMORIES = 10  # a run lasts this many times the moving average's memory, so that the capacity settles
+MONITOR_EVERY, MAX_MONITORED = (
+    5,
+    4096,
+)  # training events set aside to notice overfitting: one in five, up to this many
+
+
+@dataclass(frozen=True)
+class Network(Member):
+    """A trained network, with what is needed to train it further."""
+
+    model: Discriminator
+    schedule: CapacitySchedule
+
+    @classmethod
+    def of(cls, model: Discriminator, schedule: CapacitySchedule) -> "Network":
+        return cls(lambda events: predict(model, events)[:, 0].numpy(), schedule.capacity, model, schedule)
 
 
 class Neural(Family):
@@ -18,16 +42,34 @@ class Neural(Family):
         capacity: "dropout" (Algorithm 3), "l2" (Algorithm 4), or "full" for the Jensen-Shannon divergence.
     """
 
+    model: Discriminator
+
     def __init__(self, model: Discriminator | None = None, capacity: Regularizer = "dropout") -> None:
+        if not isinstance(model, Discriminator | None):
+            raise InputError(f"the model must be an instance of a Discriminator subclass, got {model!r}")
         self.model = Discriminator() if model is None else model
         self.capacity = CapacitySchedule(capacity).regularizer
 
-    def estimate(self, p: Halves, q: Halves, seed: int) -> Divergence:
-        data, schedule = TwoSamples(p, q), CapacitySchedule(self.capacity)
-        callbacks = [KeepBest(data.validation, interval=40) if self.capacity == "full" else schedule]
-        model = train(self.model, data, callbacks, steps=STEPS, seed=seeds.derive(seed, "network"))
-        logits = [
-            (predict(model, a.values)[:, 0].numpy(), predict(model, b.values)[:, 0].numpy())
-            for a, b in zip(p, q, strict=True)
-        ]
-        return Divergence.from_logits(p, q, logits, schedule.capacity)
+    def train(self, p: Samples, q: Samples, capacity: float, seed: int) -> Logits:
+        return self._converge(p, q, capacity, seed).logits
+
+    def adapt(self, p: Samples, q: Samples, seed: int) -> Member:
+        return self._converge(p, q, None, seed)
+
+    def _converge(self, p: Samples, q: Samples, capacity: float | None, seed: int) -> Network:
+        data = TwoSamples(_set_aside(p), _set_aside(q))
+        steps = int(np.clip(PASSES * len(data.training.events) / BATCH_SIZE, MIN_STEPS, MAX_STEPS))
+        schedule = CapacitySchedule(self.capacity, 1 - MEMORIES / steps, capacity)
+        stopper = StopOverfitting(data, schedule)
+        model = train(
+            self.model, data, [schedule, Anneal(), stopper], steps=steps, seed=seeds.derive(seed, "network")
+        )
+        return Network.of(model, schedule)
+
+
+def _set_aside(samples: Samples) -> tuple[Samples, Samples]:
+    """Events to train on, and others to watch. Those that measure the divergence take no part."""
+    rows = np.arange(len(samples))
+    aside = rows % max(MONITOR_EVERY, len(samples) // MAX_MONITORED) == 1
+    parts = samples[~aside], samples[aside]
+    return parts if usable(*parts) else (samples, samples)

@@ -1,0 +1,191 @@
+"""Bayesian optimization by expected improvement (Mockus, 2012), for reals, integers and choices."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from advopt import seeds
+from advopt.search.gaussian_process import Acquisition, GaussianProcess
+from advopt.search.optimizer import Optimizer
+from advopt.space import Space
+
+CLOUD = 256  # candidates of each kind: anywhere, near the best points, and near the best of those
+LEADERS = 4  # points that candidates are drawn around
+STEPS = np.geomspace(1e-3, 0.3, 16)  # their distances, in the unit cube
+FEW_REALS = 2  # with more, a cloud is too sparse to find a maximum, so gradients finish the job
+REFIT = 1.15  # hyperparameters are fitted again when the points have grown by this factor
+MAX_POINTS = 300  # a model's cost is cubic in its points; beyond, it takes the best and the latest
+PLAUSIBLE = 2.0  # standard deviations by which a point must be worse to be ruled out
+LISTABLE = 4096  # a discrete space up to this size is searched point by point
+ROUNDING = 1e-10  # a smaller relative change in a repeated loss is arithmetic, not noise
+
+
+class BayesianOptimizer(Optimizer):
+    """Asks for some uniform points, then for one point at a time.
+
+    Unless it is told standard errors, it repeats one point to learn whether the loss is noisy. Without noise
+    it recommends the best point seen, and never repeats another. With noise, it recommends the minimum of
+    the posterior mean. When the model fails, or all losses are equal, the next point is uniform.
+    """
+
+    def __init__(self, space: Space, seed: int, initial_points: int = 5) -> None:
+        self.space, self.seed = space, seed
+        self.points, self.losses = np.empty((0, len(space))), np.empty(0)
+        self.errors: np.ndarray | None = None
+        self.failures = 0
+        self._noisy: bool | None = None
+        self._settings: dict[str, torch.Tensor] | None = None
+        self._fitted = 0
+        self._widths: np.ndarray | None = None
+        self._next = self._uniform(initial_points, seeds.generator(seed, "initial points"))
+        self._best = self._next[0], math.inf
+
+    @property
+    def noisy(self) -> bool:
+        return bool(self._noisy)
+
+    @property
+    def finished(self) -> bool:
+        return not len(self._next)
+
+    def ask(self) -> np.ndarray:
+        return self._next
+
+    def tell(self, losses: np.ndarray, errors: np.ndarray | None = None) -> None:
+        """As for any optimizer. Give the standard errors of the losses every time, or never."""
+        losses = np.where(np.isfinite(losses), losses, math.inf)
+        if errors is not None:
+            self.errors, self._noisy = np.append([] if self.errors is None else self.errors, errors), True
+        elif self._noisy is None and self._best[1] < math.inf:  # the first point was the repeat
+            self._noisy = not math.isclose(losses[0], self._best[1], rel_tol=ROUNDING)
+        self.points = np.concatenate([self.points, self._next[: len(losses)]])
+        self.losses = np.append(self.losses, losses)
+
+        rng = seeds.generator(self.seed, "proposal", len(self.losses))
+        self._best, self._widths = self._best_seen(), None
+        self._next = self._unseen(self._candidates(rng))[:1]
+        finite = self.losses[np.isfinite(self.losses)]
+        if len(finite) and finite.min() < finite.max():
+            try:
+                with _contained(rng):
+                    self._consult_model(rng)
+            except (RuntimeError, ArithmeticError, ValueError):
+                self.failures, self._settings = self.failures + 1, None
+        if self._noisy is None and len(finite):
+            self._next = np.concatenate([self._best[0][None], self._next])
+
+    def recommend(self) -> tuple[np.ndarray, float]:
+        return self._best
+
+    def widths(self) -> np.ndarray | None:
+        """How far from the recommendation the points lie that the model cannot rule out."""
+        return self._widths
+
+    def metrics(self) -> dict[str, float]:
+        return {"evaluations": len(self.losses), "failed model fits": self.failures}
+
+    def _best_seen(self) -> tuple[np.ndarray, float]:
+        best = (self.losses if self.errors is None else self.losses + PLAUSIBLE * self.errors).argmin()
+        return self.points[best], float(self.losses[best])
+
+    def _consult_model(self, rng: np.random.Generator) -> None:
+        warp = _Warp(self.losses, compress=self.errors is None)
+        rows = np.union1d(
+            np.argsort(self.losses)[: MAX_POINTS // 2], np.arange(len(self.losses))[-MAX_POINTS // 2 :]
+        )
+        rows = rows if len(self.losses) > MAX_POINTS else np.arange(len(self.losses))
+        points, values = self.points[rows], warp(self.losses[rows])
+        errors = None if self._noisy is not False else np.zeros(len(rows))
+        errors = errors if self.errors is None else self.errors[rows] / warp.scale
+        model = GaussianProcess(self.space, points, values, errors, self._settings)
+        if self._settings is None or len(self.losses) >= REFIT * self._fitted:
+            model.fit()
+            self._settings, self._fitted = model.settings, len(self.losses)
+
+        leaders = points[np.argsort(model.predict(points)[0])[:LEADERS]]
+        candidates = np.concatenate([self._candidates(rng), self._around(leaders, rng), leaders])
+        means, deviations = model.predict(candidates)
+        if not np.isfinite([means, deviations]).all():
+            raise ArithmeticError("the model's prediction is not finite")
+        best, lowest = self._best[0], values.min()
+        if self.noisy:
+            best = self._maximize(model.lowness(), candidates[[means.argmin()]], rng)
+            lowest = model.predict(best[None])[0].item()
+            self._best = best, warp.inverse(lowest)
+        plausible = means - PLAUSIBLE * deviations <= lowest + PLAUSIBLE * deviations[means.argmin()]
+        self._widths = (
+            np.sqrt(np.mean((candidates[plausible] - best) ** 2, axis=0)) if plausible.any() else None
+        )
+        if len(unseen := self._unseen(candidates)):
+            self._next = self._maximize(model.improvement(lowest), unseen, rng)[None]
+
+    def _maximize(self, acquisition: Acquisition, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        leaders = points[np.argsort(-acquisition(points))[:LEADERS]]
+        points = np.concatenate([leaders, self._unseen(self._around(leaders, rng))])
+        best = points[acquisition(points).argmax()]
+        if (self.space.levels == 0).sum() > FEW_REALS:
+            return next(iter(self._unseen(acquisition.polish(best)[None])), best)
+        return best
+
+    def _uniform(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.space.snap(rng.random((count, len(self.space))))
+
+    def _candidates(self, rng: np.random.Generator) -> np.ndarray:
+        """Points anywhere, in random order."""
+        levels = self.space.levels
+        if levels.all() and math.prod(levels.tolist()) <= LISTABLE:
+            return rng.permutation((np.indices(levels.tolist()).reshape(len(levels), -1).T + 0.5) / levels)
+        return self._uniform(CLOUD, rng)
+
+    def _around(self, leaders: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Points at many distances from the leaders. In about half, a discrete parameter is drawn anew."""
+        space, shape = self.space, (CLOUD, len(self.space))
+        steps = rng.choice(STEPS, (CLOUD, 1)) * space.ordered
+        moved = np.clip(rng.choice(leaders, CLOUD) + steps * rng.standard_normal(shape), 0, 1)
+        redrawn = (space.levels > 0) & (rng.random(shape) < 0.5 / max((space.levels > 0).sum(), 1))
+        return space.snap(np.where(redrawn, rng.random(shape), moved))
+
+    def _unseen(self, points: np.ndarray) -> np.ndarray:
+        """The points that can still teach something; under noise, all of them."""
+        if self.noisy:
+            return points
+        seen = {point.tobytes() for point in self.points}
+        return points[[point.tobytes() not in seen for point in points]]
+
+
+class _Warp:
+    """Brings losses to the scale of one, and failures to the worst loss.
+
+    Args:
+        compress: Take the logarithm of those far above the median, so that a few do not flatten the rest.
+    """
+
+    def __init__(self, losses: np.ndarray, compress: bool) -> None:
+        finite = losses[np.isfinite(losses)]
+        self.lowest, self.worst, self.compress = finite.min(), finite.max(), compress
+        self.scale = np.median(finite[finite > self.lowest] - self.lowest)
+
+    def __call__(self, losses: np.ndarray) -> np.ndarray:
+        scaled = (np.minimum(losses, self.worst) - self.lowest) / self.scale
+        return np.arcsinh(scaled) if self.compress else scaled
+
+    def inverse(self, value: float) -> float:
+        return float(self.lowest + self.scale * (np.sinh(value) if self.compress else value))
+
+
+@contextmanager
+def _contained(rng: np.random.Generator) -> Iterator[None]:
+    """BoTorch needs gradients, draws from torch's global generator, and warns about routine jitter."""
+    with (
+        warnings.catch_warnings(),
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        warnings.simplefilter("ignore")
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        yield

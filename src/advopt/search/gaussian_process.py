@@ -1,0 +1,133 @@
+"""The Gaussian process: Matern 3/2 over reals and integers, times a kernel over choices."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from botorch.acquisition import LogExpectedImprovement, PosteriorMean
+from botorch.generation.gen import gen_candidates_scipy
+from botorch.models import SingleTaskGP
+from botorch.models.kernels import CategoricalKernel
+from botorch.optim.fit import fit_gpytorch_mll_scipy
+from gpytorch.constraints import GreaterThan
+from gpytorch.kernels import MaternKernel, ProductKernel, ScaleKernel
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
+from gpytorch.mlls import ExactMarginalLogLikelihood
+from gpytorch.priors import LogNormalPrior
+
+from advopt.space import Space
+
+LENGTH, LENGTH_SPREAD = 0.3, 1.0  # the log-normal prior on length scales, for one parameter in the unit cube
+MIN_LENGTH = 1e-3  # the paper's
+SCALE_SPREAD = 2.0  # of the log variance of the standardized loss
+MIN_NOISE, NOISE, NOISE_SPREAD = (
+    1e-8,
+    0.02,
+    2.0,
+)  # variances of the standardized loss; the least is for Cholesky
+FIT_ITERATIONS, POLISH_ITERATIONS = 25, 30  # of L-BFGS; later ones hardly move the next point
+
+
+class GaussianProcess:
+    """A model of losses (n,) at points (n, d). It works inside on standardized, negated losses.
+
+    Args:
+        errors: The standard error of each loss. If None, one level of noise is fitted.
+        settings: The `settings` of an earlier model of the same kind.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        points: np.ndarray,
+        losses: np.ndarray,
+        errors: np.ndarray | None,
+        settings: dict[str, torch.Tensor] | None = None,
+    ) -> None:
+        self.space, self.centre, self.scale = space, losses.mean(), losses.std() or 1.0
+        if errors is None:
+            likelihood = GaussianLikelihood(
+                LogNormalPrior(math.log(NOISE), NOISE_SPREAD), GreaterThan(MIN_NOISE)
+            ).initialize(noise=NOISE)
+        else:
+            likelihood = FixedNoiseGaussianLikelihood(
+                torch.from_numpy((errors / self.scale) ** 2 + MIN_NOISE)
+            )
+        self.model = SingleTaskGP(
+            torch.tensor(points),
+            torch.from_numpy((self.centre - losses) / self.scale)[:, None],
+            likelihood=likelihood,
+            covar_module=_kernel(space),
+            outcome_transform=None,
+        )
+        self.model.load_state_dict(settings or {}, strict=False)
+
+    @property
+    def settings(self) -> dict[str, torch.Tensor]:
+        """The hyperparameters."""
+        return {name: value.detach().clone() for name, value in self.model.named_parameters()}
+
+    def fit(self) -> None:
+        """Maximize the hyperparameters' posterior."""
+        evidence = ExactMarginalLogLikelihood(self.model.likelihood, self.model).train()
+        outcome = fit_gpytorch_mll_scipy(evidence, options={"maxiter": FIT_ITERATIONS, "ftol": 1e-4})
+        if not math.isfinite(outcome.fval):
+            raise ArithmeticError("the marginal likelihood is not finite")
+
+    @torch.no_grad()
+    def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation (n,) of the loss, without its noise."""
+        posterior = self.model.posterior(torch.from_numpy(points)[:, None])
+        mean, variance = posterior.mean.flatten().numpy(), posterior.variance.flatten().numpy()
+        return self.centre - self.scale * mean, self.scale * np.sqrt(variance)
+
+    def lowness(self) -> "Acquisition":
+        return Acquisition(self.space, PosteriorMean(self.model))
+
+    def improvement(self, lowest: float) -> "Acquisition":
+        best = torch.tensor((self.centre - lowest) / self.scale, dtype=torch.float64)
+        return Acquisition(self.space, LogExpectedImprovement(self.model, best))
+
+
+class Acquisition:
+    """A function of the model to maximize, on NumPy points."""
+
+    def __init__(self, space: Space, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        self.space, self.function = space, function
+
+    @torch.no_grad()
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self.function(torch.from_numpy(points)[:, None]).numpy()
+
+    def polish(self, point: np.ndarray) -> np.ndarray:
+        """Follow the gradient in the real parameters."""
+        fixed = {int(axis): float(point[axis]) for axis in np.flatnonzero(self.space.levels)}
+        polished, _ = gen_candidates_scipy(
+            torch.from_numpy(point)[None, None],
+            self.function,
+            0.0,
+            1.0,
+            options={"maxiter": POLISH_ITERATIONS},
+            fixed_features=fixed or None,
+        )
+        return polished.detach().flatten().numpy()
+
+
+def _kernel(space: Space) -> Any:
+    length = LENGTH * math.sqrt(len(space))  # distances in a cube grow so
+
+    def over(axes: np.ndarray, kind: Any, **options: float) -> Any:
+        return kind(
+            ard_num_dims=int(axes.sum()),
+            active_dims=np.flatnonzero(axes).tolist(),
+            lengthscale_prior=LogNormalPrior(math.log(length), LENGTH_SPREAD),
+            lengthscale_constraint=GreaterThan(MIN_LENGTH),
+            **options,
+        ).initialize(lengthscale=length)
+
+    factors = [over(space.ordered, MaternKernel, nu=1.5)] if space.ordered.any() else []
+    factors += [] if space.ordered.all() else [over(~space.ordered, CategoricalKernel)]
+    kernel = ProductKernel(*factors) if len(factors) > 1 else factors[0]
+    return ScaleKernel(kernel, outputscale_prior=LogNormalPrior(0.0, SCALE_SPREAD))
