@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from advopt.divergence.neural.family import Neural as Neural
     from advopt.divergence.neural.nested import NestedWidths as NestedWidths
     from advopt.errors import AdvoptError as AdvoptError
+    from advopt.methods.avo import AVO as AVO
     from advopt.methods.bayesian import Bayesian as Bayesian
     from advopt.methods.nes import NES as NES
     from advopt.methods.pooled import Pooled as Pooled
@@ -49,6 +50,7 @@ _HOMES = {
     "calibrate": "calibration",
     "Pooled": "methods.pooled",
     "adaptive_divergence": "divergence.adaptive",
+    "AVO": "methods.avo",
     "Bayesian": "methods.bayesian",
     "Family": "divergence.family",
     "BoostedTrees": "divergence.boosted",

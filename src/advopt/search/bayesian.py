@@ -17,6 +17,8 @@ CLOUD = 256  # candidates of each kind: anywhere, near the best points, and near
 LEADERS = 4  # points that candidates are drawn around
 STEPS = np.geomspace(1e-3, 0.3, 16)  # their distances, in the unit cube
 FEW_REALS = 2  # with more, a cloud is too sparse to find a maximum, so gradients finish the job
+DETOUR_EVERY = 4  # proposals: left alone, a model polishes the first basin or choice that does well
+BOLDNESS = 4.0  # standard deviations of optimism on such a detour
 REFIT = 1.15  # hyperparameters are fitted again when the points have grown by this factor
 MAX_POINTS = 300  # a model's cost is cubic in its points; beyond, it takes the best and the latest
 PLAUSIBLE = 2.0  # standard deviations by which a point must be worse to be ruled out
@@ -30,6 +32,9 @@ class BayesianOptimizer(Optimizer):
     Unless it is told standard errors, it repeats one point to learn whether the loss is noisy. Without noise
     it recommends the best point seen, and never repeats another. With noise, it recommends the minimum of
     the posterior mean. When the model fails, or all losses are equal, the next point is uniform.
+
+    Under noise, expected improvement piles points onto the bottom of a basin, where the loss says least about
+    the position. So every other point then follows the knowledge gradient, which favours the slopes.
     """
 
     def __init__(self, space: Space, seed: int, initial_points: int = 5) -> None:
@@ -92,35 +97,45 @@ class BayesianOptimizer(Optimizer):
         best = (self.losses if self.errors is None else self.losses + PLAUSIBLE * self.errors).argmin()
         return self.points[best], float(self.losses[best])
 
-    def _consult_model(self, rng: np.random.Generator) -> None:
-        warp = _Warp(self.losses, compress=self.errors is None)
-        rows = np.union1d(
-            np.argsort(self.losses)[: MAX_POINTS // 2], np.arange(len(self.losses))[-MAX_POINTS // 2 :]
-        )
-        rows = rows if len(self.losses) > MAX_POINTS else np.arange(len(self.losses))
-        points, values = self.points[rows], warp(self.losses[rows])
-        errors = None if self._noisy is not False else np.zeros(len(rows))
-        errors = errors if self.errors is None else self.errors[rows] / warp.scale
-        model = GaussianProcess(self.space, points, values, errors, self._settings)
+    def _model(self, warp: "_Warp") -> tuple[GaussianProcess, np.ndarray]:
+        """A model of the warped losses, and the points that it has seen."""
+        rows = np.arange(len(self.losses))
+        if len(rows) > MAX_POINTS:
+            rows = np.union1d(np.argsort(self.losses)[: MAX_POINTS // 2], rows[-MAX_POINTS // 2 :])
+        errors = np.zeros(len(rows)) if self._noisy is False else None
+        if self.errors is not None:
+            errors = self.errors[rows] / warp.scale
+        points = self.points[rows]
+        model = GaussianProcess(self.space, points, warp(self.losses[rows]), errors, self._settings)
         if self._settings is None or len(self.losses) >= REFIT * self._fitted:
             model.fit()
             self._settings, self._fitted = model.settings, len(self.losses)
+        return model, points
 
+    def _consult_model(self, rng: np.random.Generator) -> None:
+        """Set the recommendation, the widths and the next point."""
+        warp = _Warp(self.losses, compress=self.errors is None)
+        model, points = self._model(warp)
         leaders = points[np.argsort(model.predict(points)[0])[:LEADERS]]
         candidates = np.concatenate([self._candidates(rng), self._around(leaders, rng), leaders])
         means, deviations = model.predict(candidates)
         if not np.isfinite([means, deviations]).all():
             raise ArithmeticError("the model's prediction is not finite")
-        best, lowest = self._best[0], values.min()
+        best, lowest = self._best[0], 0.0  # the warp brings the least loss seen to zero
         if self.noisy:
             best = self._maximize(model.lowness(), candidates[[means.argmin()]], rng)
             lowest = model.predict(best[None])[0].item()
             self._best = best, warp.inverse(lowest)
-        plausible = means - PLAUSIBLE * deviations <= lowest + PLAUSIBLE * deviations[means.argmin()]
-        self._widths = (
-            np.sqrt(np.mean((candidates[plausible] - best) ** 2, axis=0)) if plausible.any() else None
-        )
-        if len(unseen := self._unseen(candidates)):
+        plausible = means - PLAUSIBLE * deviations <= (means + PLAUSIBLE * deviations).min()
+        self._widths = np.sqrt(np.mean((candidates[plausible] - best) ** 2, axis=0))
+
+        if len(self.losses) % DETOUR_EVERY == 0 and len(detours := self._unseen(self._detours(best, rng))):
+            means, deviations = model.predict(detours)
+            self._next = detours[[(means - BOLDNESS * deviations).argmin()]]
+        elif self.noisy and len(self.losses) % 2:
+            nearby = np.concatenate([best[None], self._around(best[None], rng)])
+            self._next = nearby[[model.knowledge(nearby).argmax()]]
+        elif len(unseen := self._unseen(candidates)):
             self._next = self._maximize(model.improvement(lowest), unseen, rng)[None]
 
     def _maximize(self, acquisition: Acquisition, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -148,6 +163,14 @@ class BayesianOptimizer(Optimizer):
         moved = np.clip(rng.choice(leaders, CLOUD) + steps * rng.standard_normal(shape), 0, 1)
         redrawn = (space.levels > 0) & (rng.random(shape) < 0.5 / max((space.levels > 0).sum(), 1))
         return space.snap(np.where(redrawn, rng.random(shape), moved))
+
+    def _detours(self, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The best point with one choice changed; without choices, points anywhere."""
+        if self.space.ordered.all():
+            return self._uniform(CLOUD, rng)
+        axes = rng.choice(np.flatnonzero(~self.space.ordered), (CLOUD, 1))
+        changed = np.where(np.arange(len(best)) == axes, self._uniform(CLOUD, rng), best)
+        return changed[(changed != best).any(axis=1)]
 
     def _unseen(self, points: np.ndarray) -> np.ndarray:
         """The points that can still teach something; under noise, all of them."""

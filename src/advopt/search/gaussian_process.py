@@ -16,17 +16,20 @@ from gpytorch.kernels import MaternKernel, ProductKernel, ScaleKernel
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
+from scipy.special import ndtri
 
 from advopt.space import Space
 
 LENGTH, LENGTH_SPREAD = 0.3, 1.0  # the log-normal prior on length scales, for one parameter in the unit cube
 MIN_LENGTH = 1e-3  # the paper's
 SCALE_SPREAD = 2.0  # of the log variance of the standardized loss
+MIN_SCALE = 0.5  # or a model that has seen only a plateau concludes that there is nothing else
 MIN_NOISE, NOISE, NOISE_SPREAD = (
     1e-8,
     0.02,
     2.0,
 )  # variances of the standardized loss; the least is for Cholesky
+NORMAL_DRAWS = ndtri((np.arange(16) + 0.5) / 16)  # evenly spaced quantiles, to average over an outcome
 FIT_ITERATIONS, POLISH_ITERATIONS = 25, 30  # of L-BFGS; later ones hardly move the next point
 
 
@@ -83,6 +86,18 @@ class GaussianProcess:
         mean, variance = posterior.mean.flatten().numpy(), posterior.variance.flatten().numpy()
         return self.centre - self.scale * mean, self.scale * np.sqrt(variance)
 
+    @torch.no_grad()
+    def knowledge(self, points: np.ndarray) -> np.ndarray:
+        """By how much an evaluation at each of the points (n, d) should lower the least mean among them.
+
+        This is the knowledge gradient (Frazier, Powell and Dayanik, 2009).
+        """
+        posterior = self.model.posterior(torch.from_numpy(points)).distribution
+        mean, covariance = posterior.mean.numpy(), posterior.covariance_matrix.numpy()
+        noise = self.model.likelihood.noise.median().item()
+        shifts = covariance / np.sqrt(covariance.diagonal() + noise)[:, None]
+        return np.mean([(mean + draw * shifts).max(axis=1) for draw in NORMAL_DRAWS], axis=0) - mean.max()
+
     def lowness(self) -> "Acquisition":
         return Acquisition(self.space, PosteriorMean(self.model))
 
@@ -130,4 +145,8 @@ def _kernel(space: Space) -> Any:
     factors = [over(space.ordered, MaternKernel, nu=1.5)] if space.ordered.any() else []
     factors += [] if space.ordered.all() else [over(~space.ordered, CategoricalKernel)]
     kernel = ProductKernel(*factors) if len(factors) > 1 else factors[0]
-    return ScaleKernel(kernel, outputscale_prior=LogNormalPrior(0.0, SCALE_SPREAD))
+    return ScaleKernel(
+        kernel,
+        outputscale_prior=LogNormalPrior(0.0, SCALE_SPREAD),
+        outputscale_constraint=GreaterThan(MIN_SCALE),
+    )

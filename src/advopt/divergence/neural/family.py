@@ -1,15 +1,23 @@
 """The family of regularized networks (Eqs. 4 and 12), with Algorithms 3 and 4."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from advopt import seeds
 from advopt.divergence.family import Family, Logits, Member, usable
-from advopt.divergence.neural.callbacks import Anneal, CapacitySchedule, Regularizer, StopOverfitting
-from advopt.divergence.neural.data import BATCH_SIZE, TwoSamples
+from advopt.divergence.neural.callbacks import (
+    Anneal,
+    CapacitySchedule,
+    CarryOptimizer,
+    Regularizer,
+    StopOverfitting,
+)
+from advopt.divergence.neural.data import BATCH_SIZE, EventData, TwoSamples, _labelled
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import predict, train
+from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError
 from advopt.samples import Samples
 
@@ -20,6 +28,14 @@ MONITOR_EVERY, MAX_MONITORED = (
     5,
     4096,
 )  # training events set aside to notice overfitting: one in five, up to this many
+FIRST_STEPS, FOLLOW_STEPS = (
+    32,
+    8,
+)  # of a network that follows changing samples: about a pass over them each time
+FOLLOW_BATCH, FOLLOW_PACE = (
+    128,
+    0.5,
+)  # its batch size, and its share of the learning rate, which never anneals
 
 
 @dataclass(frozen=True)
@@ -28,10 +44,7 @@ class Network(Member):
 
     model: Discriminator
     schedule: CapacitySchedule
-
-    @classmethod
-    def of(cls, model: Discriminator, schedule: CapacitySchedule) -> "Network":
-        return cls(lambda events: predict(model, events)[:, 0].numpy(), schedule.capacity, model, schedule)
+    carry: CarryOptimizer
 
 
 class Neural(Family):
@@ -56,7 +69,19 @@ class Neural(Family):
     def adapt(self, p: Samples, q: Samples, seed: int) -> Member:
         return self._converge(p, q, None, seed)
 
-    def _converge(self, p: Samples, q: Samples, capacity: float | None, seed: int) -> Network:
+    def follow(self, previous: Member | None, p: Samples, q: Samples, seed: int) -> Member:
+        if isinstance(previous, Network):
+            model, schedule, carry = previous.model, copy(previous.schedule), copy(previous.carry)
+            scaler, steps = model.scaler, FOLLOW_STEPS
+        else:
+            model, schedule, carry = self.model, CapacitySchedule(self.capacity), CarryOptimizer(FOLLOW_PACE)
+            scaler, steps = Scaler.fit(np.concatenate([p.values, q.values])), FIRST_STEPS
+        batch = _labelled(scaler, p, q)
+        data = EventData(scaler, batch, batch, classify=True, batch_size=FOLLOW_BATCH)
+        model = train(model, data, [schedule, carry], steps=steps, seed=seeds.derive(seed, "network"))
+        return Network(_logits(model), schedule.capacity, model, schedule, carry)
+
+    def _converge(self, p: Samples, q: Samples, capacity: float | None, seed: int) -> Member:
         data = TwoSamples(_set_aside(p), _set_aside(q))
         steps = int(np.clip(PASSES * len(data.training.events) / BATCH_SIZE, MIN_STEPS, MAX_STEPS))
         schedule = CapacitySchedule(self.capacity, 1 - MEMORIES / steps, capacity)
@@ -64,7 +89,11 @@ class Neural(Family):
         model = train(
             self.model, data, [schedule, Anneal(), stopper], steps=steps, seed=seeds.derive(seed, "network")
         )
-        return Network.of(model, schedule)
+        return Member(_logits(model), schedule.capacity)
+
+
+def _logits(model: Discriminator) -> Logits:
+    return lambda events: predict(model, events)[:, 0].numpy()
 
 
 def _set_aside(samples: Samples) -> tuple[Samples, Samples]:

@@ -1,6 +1,5 @@
 """The family of nested models (Eq. 3): networks of growing width."""
 
-
 from advopt.divergence.capacity import size_at
 from advopt.divergence.checks import check_count
 from advopt.divergence.family import Family, Logits, coin_toss
