@@ -17,7 +17,7 @@ Regularizer = Literal["dropout", "l2", "full"]
 HALVINGS = 3  # three halvings of the learning rate settle the noise of the last steps
 FIRST_LOOK, LOOK_GROWTH = 4, 1.3  # in steps: a small sample is learnt by heart within a dozen
 MAX_WATCHED = 4096  # training events read at each look
-HOPELESS = 0.05  # a validation loss this far above its best, through overfitting, does not come back
+HOPELESS, GRACE = 0.05, 64  # a validation loss this far above its best, after this many steps, stays up
 
 
 class CapacitySchedule(Callback):
@@ -138,7 +138,7 @@ class StopOverfitting(Callback):
         self.due = math.ceil(LOOK_GROWTH * self.due)
         training, validation = (float(module.plain_loss(b.to(module.device))) for b in self.batches)
         if training < self.training and validation > self.validation:
-            trainer.should_stop = validation > self.validation + HOPELESS
+            trainer.should_stop = validation > self.validation + HOPELESS and trainer.global_step >= GRACE
         else:
             self.training, self.validation, self.capacity = training, validation, self.schedule.capacity
             self.weights = deepcopy(module.network.state_dict())

@@ -11,11 +11,18 @@ from torch.nn import functional
 from advopt.divergence.capacity import LOG_2
 from advopt.divergence.neural import networks
 from advopt.divergence.neural.data import Batch
-from advopt.divergence.neural.regularizers import DROPOUTS, InputDropout, l2_penalty, r1_penalty
+from advopt.divergence.neural.regularizers import (
+    DROPOUTS,
+    InputDropout,
+    l2_penalty,
+    r1_coefficient,
+    r1_penalty,
+)
 from advopt.divergence.scaling import Scaler, is_image
 from advopt.errors import InputError
 
 R1_INTERVAL = 4  # R1 doubles a step's cost, so it is applied on one step in this many, that much stronger
+R1_ON_WEIGHTS = 1e-4  # its default there, where it acts on thousands of gradients at once
 
 
 class Discriminator(LightningModule):
@@ -25,22 +32,26 @@ class Discriminator(LightningModule):
 
     Args:
         learning_rate: Adam's.
-        r1: The coefficient of the R1 penalty, which applies when telling observed from simulated.
+        r1: The coefficient of the R1 penalty, which applies when telling observed from simulated. By
+            default, on inputs, it grows with the values in an event and falls with the number of events.
         r1_on: Whether R1 penalizes the gradient with respect to the scaled inputs or to the weights.
     """
 
     def __init__(
-        self, learning_rate: float = 1e-2, r1: float = 1e-4, r1_on: Literal["inputs", "weights"] = "inputs"
+        self,
+        learning_rate: float = 1e-2,
+        r1: float | None = None,
+        r1_on: Literal["inputs", "weights"] = "inputs",
     ) -> None:
         super().__init__()
-        if not (learning_rate > 0 and r1 >= 0 and r1_on in ("inputs", "weights")):
+        if not (learning_rate > 0 and (r1 is None or r1 >= 0) and r1_on in ("inputs", "weights")):
             raise InputError(
                 "a discriminator needs learning_rate > 0, r1 >= 0 and r1_on 'inputs' or 'weights', "
                 f"got {learning_rate}, {r1} and {r1_on!r}"
             )
         self.save_hyperparameters(logger=False)
         self.learning_rate, self.r1, self.r1_on = learning_rate, r1, r1_on
-        self.l2 = 0.0
+        self.l2, self.r1_strength = 0.0, R1_ON_WEIGHTS if r1 is None else r1
         self.outputs = 0  # until `prepare` has built the network
 
     def build(self, event_shape: tuple[int, ...], outputs: int) -> nn.Module:
@@ -97,7 +108,7 @@ class Discriminator(LightningModule):
         return loss
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
-        with_r1 = self.classify and self.r1 > 0 and self.global_step % R1_INTERVAL == 0
+        with_r1 = self.classify and self.r1_strength > 0 and self.global_step % R1_INTERVAL == 0
         on_inputs = self.r1_on == "inputs"
         events = batch.events.detach().requires_grad_(with_r1 and on_inputs)
         outputs = self.network(events)
@@ -108,7 +119,7 @@ class Discriminator(LightningModule):
             arguments = [events] if on_inputs else [w for w in self.network.parameters() if w.requires_grad]
             # The observed events carry half the weight.
             penalty = r1_penalty(2**0.5 * outputs * batch.targets, arguments, per_event=on_inputs)
-            loss = loss + R1_INTERVAL * self.r1 * penalty
+            loss = loss + R1_INTERVAL * self.r1_strength * penalty
         if self.logger:
             self.log("train/loss", fit, prog_bar=True)
         return {"loss": loss, "fit": fit.detach()}
@@ -122,9 +133,11 @@ class Discriminator(LightningModule):
         return torch.optim.Adam(self.parameters(), lr=self.learning_rate, fused=True)
 
     def setup(self, stage: str) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
         if not self.outputs:
-            data = self.trainer.datamodule  # type: ignore[attr-defined]
             self.prepare(data.scaler, data.training.targets.shape[1], data.classify)
+        if self.r1 is None and self.r1_on == "inputs" and self.classify and data is not None:
+            self.r1_strength = r1_coefficient(data.training.events[0].numel(), data.training.weights)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["layout"] = (self.scaler.event_shape, self.outputs, self.classify)

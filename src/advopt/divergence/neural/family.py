@@ -21,7 +21,7 @@ from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError
 from advopt.samples import Samples
 
-PASSES = 10  # over the training events, within these limits on steps:
+PASSES = 30  # over the training events, within these limits on steps:
 MIN_STEPS, MAX_STEPS = 300, 1500
 MEMORIES = 10  # a run lasts this many times the moving average's memory, so that the capacity settles
 MONITOR_EVERY, MAX_MONITORED = (

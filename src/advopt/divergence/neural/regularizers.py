@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
+R1_SCALE = 0.35  # R1 is a ridge on the inputs, whose best strength goes as values per event over events
+R1_FEW_VALUES = 32  # with fewer, a steep logit is more often real than noise, so the penalty fades
 
 
 class InputDropout(nn.Dropout):
@@ -26,6 +28,12 @@ class InputDropout(nn.Dropout):
 def l2_penalty(network: nn.Module) -> Tensor:
     """The mean squared length of a unit's incoming weights, summed over layers. Biases are free."""
     return torch.stack([w.square().sum() / len(w) for w in network.parameters() if w.ndim > 1]).sum()
+
+
+def r1_coefficient(values: int, weights: Tensor) -> float:
+    """The default, for events of this many values, with these weights (n,)."""
+    events = float(weights.sum() ** 2 / weights.square().sum())
+    return R1_SCALE * values / events * values / (values + R1_FEW_VALUES)
 
 
 def r1_penalty(logits: Tensor, arguments: Sequence[Tensor], per_event: bool) -> Tensor:
