@@ -12,9 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from advopt.divergence.scaling import is_image
+from advopt.divergence.screening import telling_columns
 
 Basis = Callable[[Tensor], Tensor]
 
+BASIS_SAMPLE = 4096  # events from which knots and centres are chosen
 FEATURES = 320  # per basis, about: a ridge fit costs the square of this per event
 MAX_COLUMNS = 1024  # more columns than this are averaged with their neighbours
 MAX_KNOTS = 32
@@ -22,21 +24,38 @@ MAX_RADIAL_COLUMNS = 8  # beyond, a few hundred bumps cannot tile the space
 RADIAL_CENTRES = 192
 
 
-def bases(sample: Tensor) -> list[Basis]:
-    """The bases that suit events of this shape."""
-    shape = tuple(sample.shape[1:])
-    columns = math.prod(shape)
+def bases(events: Tensor, targets: Tensor, weights: Tensor) -> list[Basis]:
+    """The bases that suit these events."""
+    shape = tuple(events.shape[1:])
     if is_image(shape):
         return [Waves(shape, powers=1), Waves(shape, powers=3)]
-    flat = sample.flatten(1)
-    found: list[Basis] = [Columns(flat)]
+    sample = events[:: -(-len(events) // BASIS_SAMPLE)].flatten(1)
+    found: list[Basis] = [Columns(sample), *_nonlinear(sample)]
+    if len(chosen := telling_columns(events, targets, weights, MAX_RADIAL_COLUMNS)):
+        found += [OnColumns(chosen, basis) for basis in _nonlinear(sample[:, chosen])]
+    return found
+
+
+def _nonlinear(sample: Tensor) -> list[Basis]:
+    columns = sample.shape[1]
+    found: list[Basis] = []
     if columns <= MAX_COLUMNS // 2:
-        found.append(Ramps(flat))
+        found.append(Ramps(sample))
     if columns * (columns + 3) // 2 <= FEATURES:
         found.append(Products(columns))
     if 2 <= columns <= MAX_RADIAL_COLUMNS:
-        found.append(Bumps(flat))
+        found.append(Bumps(sample))
     return found
+
+
+class OnColumns:
+    """Another basis, on some of the columns."""
+
+    def __init__(self, columns: Tensor, basis: Basis) -> None:
+        self.columns, self.basis = columns, basis
+
+    def __call__(self, events: Tensor) -> Tensor:
+        return self.basis(events.flatten(1)[:, self.columns])
 
 
 class Columns:

@@ -1,4 +1,4 @@
-"""Ridge regression with exact leave-one-out predictions.
+"""Cross-validated ridge regression.
 
 For features f, weights w and targets y, it minimizes sum (w t(f) - y)^2 + penalty |coefficients|^2. The
 weighted mean of t then follows the mean of y as closely as it can, negative weights included.
@@ -9,63 +9,61 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-PENALTIES = torch.logspace(-6, 0.5, 10, dtype=torch.float64)  # relative to the features' total variance
-CHUNK = 4096  # sums run in float32 over this many rows, and in float64 between them
+PENALTIES = torch.logspace(-5.5, 0.5, 9, dtype=torch.float64)  # relative to the features' total variance
+CHUNK = 1024  # sums run in float32 over this many rows, and in float64 between them
 
 
 @dataclass(frozen=True)
 class Ridge:
-    """t(features) = (features - centre) @ coefficients."""
+    """t(features) = (features - origin) @ coefficients."""
 
-    centre: Tensor
+    origin: Tensor
     coefficients: Tensor
 
     def __call__(self, features: Tensor) -> Tensor:
-        return (features - self.centre) @ self.coefficients
+        return (features - self.origin) @ self.coefficients
 
 
-def fit_ridge(features: Tensor, targets: Tensor, weights: Tensor) -> tuple[Ridge, Tensor]:
-    """The fit, and for each row what the fit to all other rows predicts. Each target gets its own penalty.
+def fit_ridge(
+    features: Tensor, targets: Tensor, weights: Tensor, folds: Tensor, origin: Tensor
+) -> tuple[Ridge, Tensor]:
+    """The mean of the fits that each leave out a fold, and each row's value in the fit that left it out.
+
+    Each target gets its own penalty.
 
     Args:
-        features: Shape (n, k). Overwritten, to save memory.
+        features: Shape (n, k).
         targets: Shape (n, q), orthogonal to the weights.
-        weights: Shape (n,).
+        weights, folds: Shape (n,).
+        origin: Features at which every fold's fit is zero. Near it, the folds can stand in for each other.
     """
     centre = weights.square() @ features / weights.square().sum()
-    chunks = list(
-        zip(
-            features.sub_(centre).split(CHUNK),
-            targets.split(CHUNK),
-            weights[:, None].split(CHUNK),
-            strict=True,
-        )
+    parts = [torch.nonzero(folds == fold)[:, 0].split(CHUNK) for fold in folds.unique()]
+    grams = torch.zeros(len(parts), len(centre), len(centre), dtype=torch.float64)
+    moments = torch.zeros(len(parts), len(centre), targets.shape[1], dtype=torch.float64)
+    for fold, chunks in enumerate(parts):
+        for rows in chunks:
+            weighted = features[rows].sub_(centre).mul_(weights[rows, None])
+            grams[fold] += weighted.T @ weighted
+            moments[fold] += weighted.T @ targets[rows]
+    gram, moment = grams.sum(0), moments.sum(0)
+    ridges = (PENALTIES * (gram.trace() + 1e-12))[:, None, None] * torch.eye(len(centre))
+
+    solutions, risks = [], torch.zeros(len(PENALTIES), targets.shape[1], dtype=torch.float64)
+    for own_gram, own_moment in zip(grams, moments, strict=True):
+        factors, failed = torch.linalg.cholesky_ex(ridges + (gram - own_gram))
+        solution = torch.cholesky_solve(moment - own_moment, factors)  # (penalties, k, q)
+        risks += (solution * (own_gram @ solution - 2 * own_moment)).sum(1)
+        risks[failed > 0] = torch.inf  # the penalty is smaller than the rounding error
+        solutions.append(solution)
+    best = (
+        torch.stack(solutions)[:, risks.nan_to_num(torch.inf).argmin(0), :, torch.arange(targets.shape[1])]
+        .permute(1, 2, 0)
+        .float()
     )
-    gram = torch.zeros(len(centre), len(centre), dtype=torch.float64)
-    moments = torch.zeros(len(centre), targets.shape[1], dtype=torch.float64)
-    for x, y, w in chunks:
-        weighted = x * w
-        gram += weighted.T @ weighted
-        moments += weighted.T @ y
-    eigenvalues, rotation = torch.linalg.eigh(gram)
-    shrinkage = 1 / (eigenvalues.clamp(min=0)[:, None] + PENALTIES * (gram.trace() + 1e-12))  # (k, penalties)
-    solutions = (shrinkage[:, :, None] * (rotation.T @ moments)[:, None]).float()  # (k, penalties, q)
-    shrinkage, rotation = shrinkage.float(), rotation.float()
 
-    risks = torch.zeros(solutions.shape[1:], dtype=torch.float64)
-    for x, y, w in chunks:
-        x.copy_(x @ rotation)
-        fitted = (x @ solutions.flatten(1)).unflatten(1, solutions.shape[1:])
-        left_out = _leave_out(fitted, (x.square() @ shrinkage)[:, :, None], y[:, None], w[:, None])
-        risks += left_out.mul_(w[:, None]).sub_(y[:, None]).square_().sum(0)
-    best = risks.argmin(0)
-    solution = solutions[:, best, torch.arange(len(best))]
-    held_out = torch.cat(
-        [_leave_out(x @ solution, x.square() @ shrinkage[:, best], y, w) for x, y, w in chunks]
-    )
-    return Ridge(centre, rotation @ solution), held_out
-
-
-def _leave_out(fitted: Tensor, reach: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Sherman-Morrison: a row's prediction without that row. Its leverage is reach * weight^2."""
-    return (fitted - weights * reach * targets) / (1 - weights.square() * reach).clamp(min=1e-3)
+    held_out = torch.empty_like(targets)
+    for chunks, coefficients in zip(parts, best, strict=True):
+        for rows in chunks:
+            held_out[rows] = features[rows].sub_(origin) @ coefficients
+    return Ridge(origin, best.mean(0)), held_out

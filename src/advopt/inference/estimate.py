@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from advopt.inference.likelihood import Likelihood
+from advopt.search.basins import find_basins
 from advopt.space import Params, Space
 
-BARRIER = 6.0  # nats; a dip this deep between two points puts them in different basins
+MIN_ALIKE = 0.2
 
 
 @dataclass(frozen=True)
@@ -28,27 +29,17 @@ class Estimate:
     @classmethod
     def of(cls, likelihood: Likelihood, draws: np.ndarray) -> "Estimate":
         space = likelihood.region.space
+        basin = np.zeros(len(draws), dtype=bool)
+        basin[max(find_basins(draws[:, space.ordered]), key=len)] = True
         draws = space.snap(draws)
-        _, inverse, counts = np.unique(
-            draws[:, ~space.ordered], axis=0, return_inverse=True, return_counts=True
-        )
-        same_choices = inverse == counts.argmax()
-        logs = likelihood(draws)
-        best = draws[np.where(same_choices, logs, -np.inf).argmax()]
-        dips = np.min([likelihood(best + share * (draws - best)) for share in (0.3, 0.5, 0.7)], axis=0)
-        basin = same_choices & (dips >= logs - BARRIER)
-        # Integers take their median; the reals are then averaged where the integers are closest to that.
-        integers = space.ordered & (space.levels > 0)
-        misses = np.abs(draws - np.median(draws[basin], axis=0))[:, integers].sum(axis=1)
-        closest = np.flatnonzero(
-            basin & (draws == draws[np.where(basin, misses, np.inf).argmin()])[:, integers].all(axis=1)
-        )
-        point = draws[closest if len(closest) >= 30 else basin].mean(axis=0)
-        if likelihood(point[None])[0] < np.quantile(
-            logs[basin], 0.05
-        ):  # the mean of a curved valley is off it
-            point = best
-        return cls(space, space.snap(point), draws, ~basin)
+        basin &= _commonest(draws[:, ~space.ordered], basin)
+        # The reals must suit the integers that are reported, unless those are too fine to have a commonest value.
+        alike = basin & _commonest(draws[:, space.levels > 0], basin)
+        point = space.snap(draws[alike if alike.sum() > MIN_ALIKE * basin.sum() else basin].mean(axis=0))
+        logs = likelihood(draws[basin])
+        if likelihood(point[None])[0] < np.quantile(logs, 0.05):  # the mean of a curved valley lies off it
+            point = draws[basin][logs.argmax()]
+        return cls(space, point, draws, ~basin)
 
     @property
     def params(self) -> Params:
@@ -64,3 +55,9 @@ class Estimate:
     @property
     def errors(self) -> dict[str, float]:
         return dict(zip(self.space.names, np.sqrt(self.covariance.diagonal()).tolist(), strict=True))
+
+
+def _commonest(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Which rows equal the one that is most frequent among some of them."""
+    values, counts = np.unique(rows[among], axis=0, return_counts=True)
+    return (rows == values[counts.argmax()]).all(axis=1)

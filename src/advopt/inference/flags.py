@@ -14,7 +14,7 @@ POOR_MATCH = 1e-5  # the chi-squared probability of the matched means is approxi
 UNCONSTRAINED = 0.18  # of the range; a parameter that does nothing has 0.29
 DEGENERATE = 0.95  # correlation
 AT_BOUND = 2.0  # standard deviations
-RIVAL_SHARE = 0.02  # of the posterior
+RIVAL_SHARE = 0.005  # of the posterior
 MAX_BLUR = 1.0  # the response must be known at the estimate to better than one event resolves
 MAX_EXTRAPOLATION = 4.0  # and not much worse than where the last events were simulated
 
@@ -28,23 +28,26 @@ class Flag:
 def raise_flags(
     estimate: Estimate, likelihood: Likelihood, latest: np.ndarray, test: FitTest, match: float
 ) -> list[Flag]:
-    """Args:
-    latest: The points of the last round.
-    match: The probability of the mismatch that no parameters remove from the statistic's mean.
-    """
-    space, draws = estimate.space, estimate.draws
-    names = np.array(space.names)
-    free = space.ordered & (draws[~estimate.rivals].std(axis=0) > UNCONSTRAINED)
-    flags = []
+    """Everything that is wrong or notable, the gravest first.
 
+    Args:
+        latest: The points of the last round.
+        match: The probability of the mismatch that no parameters remove from the statistic's mean.
+    """
+    space, own = estimate.space, estimate.draws[~estimate.rivals]
+    names, spread = np.array(space.names), own.std(axis=0)
+    free = space.ordered & (spread > UNCONSTRAINED)
+    pressed = (
+        (space.levels == 0) & ~free & (np.minimum(estimate.point, 1 - estimate.point) < AT_BOUND * spread)
+    )
+    flags = []
     if not _converged(estimate, likelihood, latest):
         flags.append(Flag("not converged: the search was still moving when the budget ran out", True))
     if test.p_value < POOR_FIT or match < POOR_MATCH:
-        evidence = f"p = {min(test.p_value, match):.1g}"
         where = f", most clearly in {', '.join(test.columns)}" if test.columns else ""
-        flags.append(Flag(f"poor fit: the fitted simulation differs from the data ({evidence}){where}", True))
+        flags.append(Flag(f"poor fit: the fitted simulation differs from the data{where}", True))
     if estimate.rivals.mean() > RIVAL_SHARE:
-        others = draws[estimate.rivals]
+        others = estimate.draws[estimate.rivals]
         example = space.decode(others[np.linalg.norm(others - np.median(others, axis=0), axis=1).argmin()])
         values = ", ".join(f"{name} = {format_value(value, None)}" for name, value in example.items())
         share = f"{estimate.rivals.mean():.0%} probable"
@@ -55,31 +58,27 @@ def raise_flags(
         flags.append(
             Flag(f"unconstrained: the data say little or nothing about {', '.join(names[free])}", True)
         )
-
-    varying = np.flatnonzero(space.ordered & (np.ptp(draws, axis=0) > 0))
-    if len(varying) > 1:
-        correlation = np.corrcoef(draws[:, varying].T)
-        # How well the others predict each parameter, which also finds combinations of three or more.
-        tied = varying[
-            1 - 1 / np.linalg.pinv(correlation + 1e-9 * np.eye(len(varying))).diagonal() > DEGENERATE**2
-        ]
-        if len(tied) > 1:
-            flags.append(
-                Flag(f"degenerate: {', '.join(names[tied])} can trade off against each other", False)
-            )
-    margin = np.minimum(estimate.point, 1 - estimate.point)
-    if (
-        pressed := (space.levels == 0) & ~free & (margin < AT_BOUND * draws[~estimate.rivals].std(axis=0))
-    ).any():
+    if len(tied := _tied(own)) > 1:
+        flags.append(Flag(f"degenerate: {', '.join(names[tied])} can trade off against each other", False))
+    if pressed.any():
         flags.append(
             Flag(f"at a bound: {', '.join(names[pressed])}; the best value may lie outside the range", False)
         )
     return flags
 
 
+def _tied(draws: np.ndarray) -> np.ndarray:
+    """The parameters that the others predict well, which also finds combinations of three or more."""
+    varying = np.flatnonzero(np.ptp(draws, axis=0) > 0)
+    if len(varying) < 2:
+        return varying[:0]
+    inflation = np.linalg.inv(np.corrcoef(draws[:, varying].T) + 1e-9 * np.eye(len(varying))).diagonal()
+    return varying[1 - 1 / inflation > DEGENERATE**2]
+
+
 def _converged(estimate: Estimate, likelihood: Likelihood, latest: np.ndarray) -> bool:
     if not len(likelihood.covariance):
         return True
     here, there = (likelihood.predict(points)[1].mean(1).median() for points in (estimate.draws, latest))
-    on_edge = np.mean(likelihood.region.depth(estimate.draws) > 0.95) > 0.2
+    on_edge = np.mean(likelihood.region.distance(estimate.draws) > 0.95 * likelihood.region.radius) > 0.2
     return bool(here < MAX_BLUR**2 and here < MAX_EXTRAPOLATION**2 * there and not on_edge)

@@ -11,6 +11,7 @@ import torch
 from scipy.stats import norm
 
 from advopt import seeds
+from advopt.divergence.examples import REFERENCE_EVENTS, Examples
 from advopt.divergence.neural.crossfit import CrossFit
 from advopt.divergence.neural.data import balanced_weights
 from advopt.divergence.neural.discriminator import Discriminator
@@ -42,8 +43,9 @@ def fit_test(observed: Samples, simulated: Samples, model: Discriminator, seed: 
     numbers = np.arange(len(events))
     labels = np.where(numbers < len(p_train), 1.0, -1.0)[:, None]
     weights = balanced_weights(p_train, q_train)
-    network = CrossFit(model, events, labels, weights, numbers, seeds.derive(seed, "fit test network"))
-    statistic, _ = fit_statistic(events, labels, weights, numbers, network)
+    examples = Examples(events, labels, weights, numbers, reference=events[:REFERENCE_EVENTS])
+    network = CrossFit(model, examples, seeds.derive(seed, "fit test network"))
+    statistic, _ = fit_statistic(examples, network)
     outputs = statistic(p_test.values), statistic(q_test.values)
     # A discriminator that learnt nothing gives a constant. The network's own output still makes a valid test.
     if not np.ptp(np.concatenate(outputs)):

@@ -18,6 +18,10 @@ from advopt.inference.response import Response
 from advopt.search.region import Region
 from advopt.search.tempering import temper
 
+PARTICLES = 400
+FINAL_SNAPSHOTS = 8  # of the particles, which bring the noise of an error down to about 2%
+REACH, FINAL_REACH = 1.2, 2.5  # the prior's width, relative to the support's
+SLOPE_STEP = 0.3  # in widths of the region
 TENSION = 0.003  # a smaller chi-squared probability means that no parameters reproduce the observed mean
 
 
@@ -34,6 +38,7 @@ class Likelihood:
     region: Region
     response: Response
     covariance: Tensor
+    observed_events: float
     caution: float = 1.0
     offset: Tensor | float = 0.0
 
@@ -41,11 +46,20 @@ class Likelihood:
     def fit(cls, region: Region, points: np.ndarray, moments: Moments) -> "Likelihood":
         response = Response(region.coordinates(points), moments.means, moments.variances)
         kept = np.ix_(response.kept, response.kept)
-        return cls(region, response, torch.from_numpy(moments.observed_covariance[kept]))
+        return cls(
+            region, response, torch.from_numpy(moments.observed_covariance[kept]), moments.observed_events
+        )
+
+    @classmethod
+    def flat(cls, region: Region, points: np.ndarray) -> "Likelihood":
+        """For blocks that all lie at one point, and so say nothing about any other."""
+        return cls.fit(
+            region, points, Moments(np.zeros((len(points), 0)), np.ones(len(points)), np.zeros((0, 0)), 1.0)
+        )
 
     def predict(self, points: np.ndarray) -> tuple[Tensor, Tensor]:
         """The expected mismatch (n, k) with the observed mean, and the variance of that expectation."""
-        means, variances = self.response(self.region.coordinates(points))
+        means, variances = self.response(self.region.coordinates(points), with_variances=self.caution > 0)
         return means - self.offset, self.caution * variances
 
     def _terms(self, points: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -58,17 +72,53 @@ class Likelihood:
         squares, volume = self._terms(points)
         return -0.5 * (squares + volume).numpy()
 
-    def widened(self, width: float, caution: float) -> "Likelihood":
-        """With `caution` times the variance, and blurred by `width` times what one event resolves."""
-        blur = width**2 * torch.eye(len(self.covariance), dtype=torch.float64)
-        return replace(self, covariance=caution * self.covariance + blur, caution=caution)
+    def _slopes(self, points: np.ndarray) -> Tensor:
+        """Of the response along the region's coordinates, shape (n, coordinates, k)."""
+        coordinates = self.region.coordinates(points)
+        size = coordinates.shape[1]
+        up, down = (
+            self.response(
+                (coordinates[:, None] + step * np.eye(size)).reshape(-1, size), with_variances=False
+            )[0]
+            for step in (SLOPE_STEP, -SLOPE_STEP)
+        )
+        return (up - down).reshape(len(points), size, len(self.covariance)) / (2 * SLOPE_STEP)
 
-    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The posterior, for a prior that is uniform in the region."""
-        return temper(self, self.region.contains, self.region.points, count, rng)[0]
+    def information(self, points: np.ndarray) -> np.ndarray:
+        """One event's Fisher information in the region's coordinates, averaged over some points."""
+        slopes = self._slopes(points)
+        return (
+            (slopes @ torch.linalg.solve(self.covariance * self.observed_events, slopes.mT)).mean(0).numpy()
+        )
+
+    def simulation_share(self, point: np.ndarray) -> float:
+        """The share of the variance at a point that comes from the simulated sample."""
+        simulated = torch.diag(self.predict(point[None])[1][0])
+        influence = torch.linalg.solve(self.covariance + simulated, self._slopes(point[None])[0].T)
+        part, whole = (
+            float((influence.T @ c @ influence).trace()) for c in (simulated, simulated + self.covariance)
+        )
+        return part / whole if whole else 1.0
+
+    def cautious(self, factor: float) -> "Likelihood":
+        """With all variances this many times larger."""
+        return replace(self, covariance=factor * self.covariance, caution=factor * self.caution)
+
+    def sample(self, support: Region, rng: np.random.Generator, final: bool = False) -> np.ndarray:
+        """Posterior points, for a prior that is the support's Gaussian made wider.
+
+        Without that prior, the support's far corners, where nothing was simulated, would count for most. For
+        the final errors it is so wide that it narrows them by about 2% at most.
+        """
+        reach, snapshots = (FINAL_REACH, FINAL_SNAPSHOTS) if final else (REACH, 1)
+
+        def log_density(points: np.ndarray) -> np.ndarray:
+            return self(points) - 0.5 * (support.distance(points) / reach) ** 2
+
+        return temper(log_density, support.contains, support.points, PARTICLES, snapshots, rng)
 
     def reconciled(
-        self, known: np.ndarray, count: int, rng: np.random.Generator
+        self, support: Region, known: np.ndarray, rng: np.random.Generator
     ) -> tuple["Likelihood", float]:
         """Made safe for a simulator that cannot match the data, and the probability of such a mismatch.
 
@@ -79,8 +129,8 @@ class Likelihood:
             return self, 1.0
         level = torch.diag(self.predict(known)[1].median(0).values)
         steady = replace(self, covariance=self.covariance + level, caution=0.0)
-        points = steady.sample(count, rng)
+        points = steady.sample(support, rng)
         probability = float(chi2.sf(steady._terms(points)[0].min(), len(self.covariance)))
-        return (
-            replace(self, offset=self.predict(points)[0].mean(0)) if probability < TENSION else self
-        ), probability
+        return replace(
+            self, offset=steady.predict(points)[0].mean(0)
+        ) if probability < TENSION else self, probability

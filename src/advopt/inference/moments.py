@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from advopt.inference.pool import Pool
 
-RANK_TOLERANCE = 1e-5  # a combination of statistics with less relative variance is rounding error
+MIN_NOVELTY = 0.02  # the share of its variance that a statistic must not have in common with earlier ones
 NOISE_FLOOR = 1e-8  # relative to the total variance, for statistics that are constant within blocks
+NEIGHBOURS = 10  # blocks from which a block's noise is measured
 TRUSTED_EVENTS = 30  # per statistic: with fewer observed events, their covariance leans on the simulation's
 
 
@@ -19,14 +21,18 @@ class Moments:
         means: Shape (blocks, k). Their expectation is zero at the true parameters.
         variances: Of each block's means, shape (blocks,).
         observed_covariance: Of the observed mean, shape (k, k).
+        observed_events: The effective size of the observed sample.
     """
 
     means: np.ndarray
     variances: np.ndarray
     observed_covariance: np.ndarray
+    observed_events: float
 
 
-def block_moments(pool: Pool, simulated: np.ndarray, observed: np.ndarray, weights: np.ndarray) -> Moments:
+def block_moments(
+    pool: Pool, coordinates: np.ndarray, simulated: np.ndarray, observed: np.ndarray, weights: np.ndarray
+) -> Moments:
     """From a statistic's held-out values on the pool, and its values and the weights on the observed side."""
     shares = weights / weights.sum()
     centre = shares @ observed
@@ -43,41 +49,47 @@ def block_moments(pool: Pool, simulated: np.ndarray, observed: np.ndarray, weigh
     sign = max(pool.weights.mean(), 0.05)
     means, residuals = means / sign, residuals / sign
 
-    def within(blocks: np.ndarray) -> np.ndarray:
-        rows = residuals[pool.per_event(blocks)]
-        return rows.T @ rows / max(len(rows) - blocks.sum(), 1)
+    rows = residuals[pool.per_event(pool.recent)]
+    within = rows.T @ rows / max(len(rows) - pool.recent.sum(), 1)
+    projection = _decorrelate(within, within + np.atleast_2d(np.cov(means.T, aweights=pool.sizes)))
 
-    recent = within(pool.rounds >= pool.rounds.max() - 1)
-    between = np.atleast_2d(np.cov(means.T, aweights=pool.sizes))
-    to_total = _whitener(recent + between)
-    projection = to_total @ _whitener(
-        to_total.T @ recent @ to_total + NOISE_FLOOR * np.eye(to_total.shape[1]), 0
+    # A block's own variance is correlated with its mean and would bias the fit, so its neighbours' is used.
+    leading = (residuals @ projection[:, : coordinates.shape[1]]) ** 2
+    squares = pool.means(leading.sum(axis=1) / max(leading.shape[1], 1)) * pool.sizes
+    near = (
+        KDTree(coordinates)
+        .query(coordinates, min(NEIGHBOURS + 1, len(coordinates)))[1]
+        .reshape(len(means), -1)
     )
-    projection = projection @ np.linalg.eigh(projection.T @ between @ projection)[1][:, ::-1]
-
-    # Noise is measured per round. A block's own variance is correlated with its mean, and would bias the fit.
-    leading = projection[:, : pool.points.shape[1]]
-    variances = np.empty(len(means))
-    for number in np.unique(pool.rounds):
-        blocks = pool.rounds == number
-        measured, events = (
-            np.trace(leading.T @ within(blocks) @ leading) / leading.shape[1],
-            pool.sizes[blocks].sum(),
-        )
-        variances[blocks] = (
-            (events * measured + TRUSTED_EVENTS) / (events + TRUSTED_EVENTS) / pool.sizes[blocks]
-        )
+    others = near != np.arange(len(near))[:, None]
+    noise = ((squares[near] * others).sum(axis=1) + TRUSTED_EVENTS) / (
+        ((pool.sizes[near] - 1) * others).sum(axis=1) + TRUSTED_EVENTS
+    )
+    variances = noise / pool.sizes
 
     effective = 1 / (shares @ shares)
     trust = effective / (effective + TRUSTED_EVENTS * projection.shape[1])
     inflation = np.mean(pool.weights**2) / sign**2  # the simulation's noise includes that of its own weights
     spread = spread @ projection
     expected = np.eye(projection.shape[1]) / (inflation * effective)
-    return Moments(means @ projection, variances, trust * spread.T @ spread + (1 - trust) * expected)
+    return Moments(
+        means @ projection, variances, trust * spread.T @ spread + (1 - trust) * expected, effective
+    )
 
 
-def _whitener(covariance: np.ndarray, tolerance: float = RANK_TOLERANCE) -> np.ndarray:
-    scale = np.sqrt(np.maximum(covariance.diagonal(), np.finfo(float).tiny))
-    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-    kept = values > tolerance
-    return vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
+def _decorrelate(within: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt on the noise within blocks, skipping statistics that nearly repeat earlier ones.
+
+    Keeping the order keeps the first statistics, whose response is smoothest, free of the later ones.
+    """
+    noise = within + NOISE_FLOOR * np.diag(total.diagonal())
+    projection = np.zeros((len(within), 0))
+    for axis, variance in zip(np.eye(len(within)), total.diagonal(), strict=True):
+        shared = projection.T @ total @ axis
+        if (
+            variance - shared @ np.linalg.solve(projection.T @ total @ projection, shared)
+            > MIN_NOVELTY * variance
+        ):
+            column = axis - projection @ (projection.T @ noise @ axis)
+            projection = np.column_stack([projection, column / np.sqrt(column @ noise @ column)])
+    return projection

@@ -1,43 +1,50 @@
 """How the mean of each statistic depends on the parameters: a Gaussian process per statistic.
 
-Length, amplitude and extra noise are chosen on a grid, by evidence. So the blocks themselves decide how far
-away a block may be and still say something about the estimate. Statistics that choose the same length
+Kernel, amplitude and extra noise are chosen on a grid, by evidence. So the blocks themselves decide how far
+away a block may be and still say something about the estimate. Statistics that choose the same kernel
 share one eigendecomposition, which makes the whole grid cost a few matrix products.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-LENGTHS = (0.2, 0.5, 1.2, 3.0, 8.0, 20.0)  # in widths of the region, times the root of its dimension
-AMPLITUDES = torch.logspace(-1, 11, 37, dtype=torch.float64)  # relative to the variance of the overall mean
+# Smooth or with kinks, and the length in widths of the region, times the root of its dimension.
+SHAPES = [(True, 0.15), (True, 0.4), (True, 0.9), (True, 2.0), (True, 5.0), (False, 2.0)]
+AMPLITUDES = torch.logspace(-2, 11, 40, dtype=torch.float64)  # relative to the variance of the overall mean
 EXTRA_NOISE = torch.tensor([1, 1.5, 2.5, *(4.0**k for k in range(1, 12))], dtype=torch.float64)
 EXTRA_NOISE_COST = 4.0  # nats; the noise is measured, so more needs evidence
 MIN_EVIDENCE = 3.0  # nats over a constant, below which a statistic is dropped
+TREND = 0.5  # the prior variance of a slope, relative to the amplitude; far away, the mean does not level off
 OFFSET = 10.0  # the prior variance of a constant, relative to the amplitude
 
 
-def _kernel(distances: Tensor, length: float) -> Tensor:
-    """Matern 5/2 plus a constant."""
-    r = distances * (5**0.5 / length)
-    return (r / 3).add_(1).mul_(r).add_(1).mul_(r.neg_().clamp_(min=-50).exp_()).add_(OFFSET)
-
-
-def _distances(first: Tensor, second: Tensor) -> Tensor:
-    return torch.cdist(first, second, compute_mode="use_mm_for_euclid_dist")
+def _kernels(first: Tensor, second: Tensor, shapes: list[tuple[bool, float]]) -> Iterator[Tensor]:
+    """For each shape, a squared-exponential or a Matern 3/2 kernel, plus a linear trend."""
+    products = first @ second.T
+    squares = (first.square().sum(1, keepdim=True) + second.square().sum(1)).sub_(products, alpha=2)
+    squares = squares.clamp_(min=0).div_(max(first.shape[1], 1))
+    trend = products.mul_(TREND).add_(OFFSET)
+    for smooth, length in shapes:
+        if smooth:
+            yield (squares * (-0.5 / length**2)).clamp_(min=-50).exp_().add_(trend)
+        else:
+            r = squares.sqrt().mul_(3**0.5 / length)
+            yield (r + 1).mul_(r.neg_().clamp_(min=-50).exp_()).add_(trend)
 
 
 @dataclass(frozen=True)
 class _Group:
-    """The statistics that share a length."""
+    """The statistics that share a kernel."""
 
-    length: float
+    shape: tuple[bool, float]
     outputs: Tensor
     amplitudes: Tensor  # (outputs,)
     basis: Tensor  # (blocks, modes)
-    coefficients: Tensor  # (modes, outputs)
+    coefficients: Tensor  # (blocks, outputs)
     reductions: Tensor  # (modes, outputs), of the variance
 
 
@@ -54,16 +61,14 @@ class Response:
         root = precisions.sqrt()[:, None]
         centre = precisions @ torch.from_numpy(means) / precisions.sum()
         values = (torch.from_numpy(means) - centre) * root
-        distances = _distances(self.coordinates, self.coordinates).fill_diagonal_(0)
         amplitudes = AMPLITUDES / precisions.sum()
-        lengths = [length * max(coordinates.shape[1], 1) ** 0.5 for length in LENGTHS]
 
         spectra, evidences = [], []
-        for length in lengths:
-            eigenvalues, vectors = torch.linalg.eigh(_kernel(distances, length) * root * root.T)
+        for kernel in _kernels(self.coordinates, self.coordinates, SHAPES):
+            eigenvalues, vectors = torch.linalg.eigh(kernel * root * root.T)
             spectra.append((eigenvalues.clamp_(min=0), vectors))
             evidences.append(_evidence(amplitudes[:, None] * eigenvalues + 1, vectors.T @ values))
-        evidence = torch.stack(evidences)  # (lengths, amplitudes, extra noise, k)
+        evidence = torch.stack(evidences)  # (shapes, amplitudes, extra noise, k)
         best, choice = evidence.flatten(0, 2).max(0)
         constant = _evidence(torch.ones(1, len(values), dtype=torch.float64), values)[0].amax(0)
         kept = best - constant > MIN_EVIDENCE
@@ -77,22 +82,24 @@ class Response:
             signal, noise = amplitudes[amplitude[outputs]], EXTRA_NOISE[extra[outputs]]
             modes = eigenvalues * signal.max() > 1e-3  # the data say nothing about the others
             gains = signal / (eigenvalues[modes, None] * signal + 1)
-            coefficients = gains * (vectors[:, modes].T @ values[:, kept][:, outputs])
             basis = vectors[:, modes] * root
+            coefficients = basis @ (gains * (vectors[:, modes].T @ values[:, kept][:, outputs]))
             self.groups.append(
-                _Group(lengths[index], outputs, signal * noise, basis, coefficients, gains * signal * noise)
+                _Group(SHAPES[index], outputs, signal * noise, basis, coefficients, gains * signal * noise)
             )
 
-    def __call__(self, coordinates: np.ndarray) -> tuple[Tensor, Tensor]:
+    def __call__(self, coordinates: np.ndarray, with_variances: bool) -> tuple[Tensor, Tensor]:
         """The expected means (n, kept) at some coordinates, and the variances of that knowledge."""
-        distances = _distances(torch.from_numpy(coordinates), self.coordinates)
+        where = torch.from_numpy(coordinates)
+        kernels = _kernels(where, self.coordinates, [group.shape for group in self.groups])
         means = self.centre.repeat(len(coordinates), 1)
         variances = torch.zeros_like(means)
-        for group in self.groups:
-            modes = _kernel(distances, group.length) @ group.basis
-            means[:, group.outputs] += modes @ group.coefficients
-            prior = group.amplitudes * (1 + OFFSET)
-            variances[:, group.outputs] = (prior - modes.square_() @ group.reductions).maximum(1e-14 * prior)
+        for group, kernel in zip(self.groups, kernels, strict=True):
+            means[:, group.outputs] += kernel @ group.coefficients
+            if with_variances:
+                prior = group.amplitudes * (1 + OFFSET + TREND * where.square().sum(1, keepdim=True))
+                explained = (kernel @ group.basis).square_() @ group.reductions
+                variances[:, group.outputs] = (prior - explained).maximum(1e-14 * prior)
         return means, variances
 
 

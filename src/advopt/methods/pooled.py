@@ -1,67 +1,43 @@
 """Pooled calibration, the default method. docs/method.md explains it.
 
 Every simulated event is kept with its parameters. Each round learns from the pool a statistic t(x) that tells
-the parameters apart, finds where its simulated mean equals its observed mean, and simulates there. Early rounds
-spread about as wide as one event can resolve, which is what teaches t. Late rounds spread a few standard
-errors, which is what measures its mean.
+the parameters apart, finds where its simulated mean equals its observed mean, and simulates there. Early
+rounds spread nearly as wide as one event can resolve, which is what teaches t. Late rounds spread about a
+standard error, which is what measures its mean.
 """
 
-import math
-import os
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.stats import qmc
 
 from advopt import seeds
+from advopt.divergence.examples import REFERENCE_EVENTS, Examples
 from advopt.divergence.neural.crossfit import CrossFit
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import check_model
 from advopt.divergence.statistic import fit_statistic
+from advopt.errors import InputError
 from advopt.inference.estimate import Estimate
 from advopt.inference.flags import raise_flags
 from advopt.inference.goodness import fit_test
 from advopt.inference.likelihood import Likelihood
 from advopt.inference.moments import block_moments
 from advopt.inference.pool import Pool
+from advopt.inference.selection import learnt_directions
+from advopt.methods import rounds
 from advopt.methods.method import Method
 from advopt.result import Observer, Result, Step
 from advopt.samples import Samples
+from advopt.search.basins import balanced, find_basins, spread_out
 from advopt.search.region import Region
 from advopt.simulation.source import Block, EventSource, share
 from advopt.space import Space
 
-# Rounds end at these shares of the budget, and spread their points this many times the learning width.
-SCHEDULE = (
-    (0.02, 1),
-    (0.04, 1),
-    (0.065, 1),
-    (0.1, 1),
-    (0.15, 1),
-    (0.21, 1),
-    (0.28, 1),
-    (0.42, 0.35),
-    (0.65, 0.1),
-    (1.0, 0),
-)
-NETWORK_AT = (
-    0.1,
-    0.28,
-)  # shares of the budget at which the network is trained; ridge fits are redone every round
-MIN_BLOCK = 6  # events per point, so that each block shows its own noise
-MIN_ROUNDS = 4
-CAUTION = 4.0  # the next round covers twice the posterior's width
-SIGNIFICANT = 3.5  # a target that is learnt less clearly than this is left out of the statistic
-PARTICLES, FINAL_PARTICLES = 400, 3000
-
-
-def points_per_round(space: Space) -> int:
-    """Enough to see a slope in every direction, yet few, since a simulator may pay to start at each."""
-    return 12 + 4 * int(np.where(space.ordered, 1, space.levels).sum())
-
-
-def learning_width(space: Space) -> float:
-    """In units of what one event resolves. Narrower with more parameters, whose effects add up."""
-    return float(os.environ.get("W", 1.0)) / len(space) ** 0.25
+CAUTION = 2.0  # the search follows a posterior with this many times the variance
+MIN_WIDTH = 0.002  # even the last round is blurred a little, so that no two points are the same
+FIRST_TRY = 8  # with a precision to reach, the first attempt spends this many smallest budgets
+MIN_GROWTH, MAX_GROWTH = 1.6, 4.0  # and each further attempt multiplies the events by a factor between these
 
 
 class Pooled(Method):
@@ -70,24 +46,52 @@ class Pooled(Method):
     Args:
         model: The network that helps learn the statistic and makes the fit test; by default, one that suits
             the events. It is copied, never changed.
+        precision: Stop before the budget is spent, once each parameter named here has at most this error.
     """
 
-    def __init__(self, model: Discriminator | None = None) -> None:
+    def __init__(
+        self, model: Discriminator | None = None, precision: Mapping[str, float] | None = None
+    ) -> None:
+        if precision is not None and not (
+            isinstance(precision, Mapping) and all(e > 0 for e in precision.values())
+        ):
+            raise InputError(f"precision must map parameter names to positive errors, got {precision!r}")
         self.model = Discriminator() if model is None else model
+        self.precision = dict(precision or {})
+
+    def identity(self) -> Discriminator:
+        """A run can be continued with another precision, as it can with another budget."""
+        return self.model
 
     def minimum_budget(self, space: Space) -> int:
-        return (MIN_ROUNDS + 1) * MIN_BLOCK * points_per_round(space)
+        return rounds.smallest_budget(space)
 
     def run(self, source: EventSource, observed: Samples, seed: int, observer: Observer) -> Result:
         check_model(self.model, observed.event_shape)
-        return PooledRun(source, observed, self.model, seed, observer).finish()
+        if unknown := [name for name in self.precision if name not in source.space.names]:
+            raise InputError(f"precision names {unknown}, but the space has {source.space.names}")
+        run = PooledRun(source, observed, self.model, seed, observer)
+        if not self.precision:
+            return run.finish()
+        target = FIRST_TRY * self.minimum_budget(source.space)
+        while True:
+            result = run.finish(target if target * MIN_GROWTH < source.budget else None)
+            shortfall = max(result.errors[name] / error for name, error in self.precision.items()) ** 2
+            if not source.remaining or (shortfall <= 1 and result.valid):
+                return result
+            target = round(source.spent * np.clip(1.2 * shortfall, MIN_GROWTH, MAX_GROWTH))
 
 
 class PooledRun:
-    """The state of one run. It uses the blocks that the source already holds, and spends what is left.
+    """The state of one run. It also learns from the blocks that the source already holds.
 
     Args:
         start: Points of the unit cube that outline where to search; by default, everywhere.
+
+    Attributes:
+        region: Where the blocks that are learnt from lie.
+        support: Where the truth is looked for; in late rounds, a small part of the region.
+        blind: Whether the statistic misses some parameter. The network is then retrained in every round.
     """
 
     def __init__(
@@ -99,110 +103,95 @@ class PooledRun:
         observer: Observer,
         start: np.ndarray | None = None,
     ) -> None:
-        self.source, self.observed, self.model, self.seed, self.observer = (
-            source,
-            observed,
-            model,
-            seed,
-            observer,
-        )
-        self.space = source.space
+        self.source, self.observed, self.model = source, observed, model
+        self.seed, self.observer, self.space = seed, observer, source.space
         self.order = seeds.generator(seed, "observed order").permutation(len(observed))
         if start is None:
             start = qmc.Sobol(len(self.space), rng=seeds.generator(seed, "start")).random(1024)
-        self.region = Region(self.space, start)
-        self.candidates = start
-        self.network: CrossFit | None = None
+        self.region = self.support = Region(self.space, start)
+        self.first_event = source.spent
         self.history: list[Step] = []
-        self.first_round, self.first_event = source.rounds, source.spent
+        self.network: CrossFit | None = None
+        self.likelihood: Likelihood | None = None
+        self.latest: list[Block] = []
+        self.blind = False
 
-    def finish(self) -> Result:
+    def finish(self, events: int | None = None) -> Result:
+        """Go on until the source has spent this many events; by default, its whole budget."""
         source = self.source
-        while True:
+        budget = (events or source.budget) - self.first_event
+        while (before := source.spent - self.first_event) < budget:
+            plan = rounds.next_round(self.space, before, budget)
             rng = seeds.generator(self.seed, "round", source.rounds)
-            before = self._progress()
-            blocks = source.recall() or self._simulate()
-            latest = np.array([block.point for block in blocks])
-            train = any(before < mark - 0.005 <= self._progress() for mark in NETWORK_AT)
-            likelihood = self._learn(train)
-            if not source.remaining:
-                return self._conclude(likelihood, blocks, latest, rng)
-            self._adapt(likelihood, latest, rng)
+            if self.likelihood:
+                self._adapt(self.likelihood, plan.width, budget, rng)
+            self.latest = self._recall(plan.points) or source.simulate(
+                spread_out(self.support.points, plan.points, rng), share(plan.events, plan.points)
+            )
+            after = source.spent - self.first_event
+            train = rounds.network_due(before, after, budget) or (self.network is not None and self.blind)
+            self.likelihood = self._learn(train, last=after >= budget)
+        assert self.likelihood
+        return self._conclude(self.likelihood)
 
-    def _progress(self) -> float:
-        return (self.source.spent - self.first_event) / (self.source.budget - self.first_event)
+    @property
+    def _latest_points(self) -> np.ndarray:
+        return np.array([block.point for block in self.latest])
 
-    def _plan(self) -> tuple[int, int, float]:
-        """The next round's points, events and relative width."""
-        source = self.source
-        points = points_per_round(self.space) * (2 if source.rounds == self.first_round else 1)
-        smallest = MIN_BLOCK * points
-        for end, width in SCHEDULE:
-            events = round((end - self._progress()) * (source.budget - self.first_event))
-            if events >= smallest / 2:
-                events = max(events, smallest)
-                if source.remaining - events >= smallest:
-                    return points, events, width
-                break
-        return min(points, max(source.remaining // MIN_BLOCK, 1)), source.remaining, 0.0
+    def _recall(self, wanted: int) -> list[Block]:
+        """Stored rounds stand in for new ones. Another method's small rounds are taken several at a time."""
+        blocks: list[Block] = []
+        while len(blocks) < wanted / 2 and (stored := self.source.recall()):
+            blocks += stored
+        return blocks
 
-    def _simulate(self) -> list[Block]:
-        count, events, _ = self._plan()
-        return self.source.simulate(self.candidates[:count], share(events, count))
-
-    def _learn(self, train: bool) -> Likelihood:
+    def _learn(self, train: bool, last: bool) -> Likelihood:
         """Learn the statistic from the blocks in the region, and how its mean depends on the parameters."""
         source = self.source
-        points = np.array([block.point for block in source.blocks])
-        recent = np.array([block.round == source.rounds - 1 for block in source.blocks])
-        usable = np.array([block.samples.event_weights.any() for block in source.blocks])
-        pool = Pool(source.blocks, (self.region.contains(points) | recent) & usable)
+        pool = Pool(source.blocks, self.region, recent=len(self.latest))
+        coordinates = self.region.coordinates(pool.points)
         targets = pool.per_event(self.region.functions(pool.points))
-        targets = targets[:, np.ptp(targets, axis=0) > 0]
-        targets = (targets - targets.mean(axis=0)) / targets.std(axis=0)
+        varying = np.ptp(targets, axis=0) > 0
+        if not varying.any():
+            return Likelihood.flat(self.region, pool.points)
+        targets = (targets - targets.mean(axis=0))[:, varying] / targets.std(axis=0)[varying]
+        reference = self.observed.values[self.order[:REFERENCE_EVENTS]]
+        examples = Examples(pool.events, targets, pool.weights, pool.groups, reference)
         if train:
-            seed = seeds.derive(self.seed, "network", source.rounds)
-            self.network = CrossFit(self.model, pool.events, targets, pool.weights, pool.numbers, seed)
-        statistic, values = fit_statistic(pool.events, targets, pool.weights, pool.numbers, self.network)
-        learnt = statistic.significance > SIGNIFICANT
+            self.network = CrossFit(self.model, examples, seeds.derive(self.seed, "network", source.rounds))
+        statistic, values = fit_statistic(examples, self.network)
+        directions = learnt_directions(examples, values, varying[: coordinates.shape[1]].sum())
+        self.blind = directions.shape[1] < np.sum(self.space.levels == 0)
         observed = self.observed
-        if source.remaining and len(observed) > 2 * source.spent:  # enough to steer by
+        if not last and len(observed) > 2 * source.spent and observed.weights is None:  # enough to steer by
             observed = observed[self.order[: 2 * source.spent]]
         moments = block_moments(
-            pool, values[:, learnt], statistic(observed.values)[:, learnt], observed.event_weights
+            pool,
+            coordinates,
+            values @ directions,
+            statistic(observed.values) @ directions,
+            observed.event_weights,
         )
-        if os.environ.get("DBG"):
-            print(
-                source.spent,
-                len(pool.events),
-                statistic.significance.round(0),
-                [type(b).__name__ + str(round(float(r.coefficients.norm()), 2)) for b, r in statistic.fits],
-                statistic.network is not None,
-            )
         return Likelihood.fit(self.region, pool.points, moments)
 
-    def _adapt(self, likelihood: Likelihood, latest: np.ndarray, rng: np.random.Generator) -> None:
-        """Narrow or move the region, and choose the next points."""
-        _, _, width = self._plan()
-        full_width = learning_width(self.space)
+    def _adapt(self, likelihood: Likelihood, width: float, budget: int, rng: np.random.Generator) -> None:
+        """Move the region and the support to the posterior, blurred by a share of what one event resolves."""
         if width < 1:
-            likelihood, _ = likelihood.reconciled(latest, PARTICLES, rng)
-        outline = likelihood.widened(full_width, CAUTION).sample(PARTICLES, rng)
-        draws = (
-            outline if width == 1 else likelihood.widened(width * full_width, CAUTION).sample(PARTICLES, rng)
-        )
-        self.region = Region(self.space, outline)
-        self.candidates = _spread_out(draws, points_per_round(self.space), rng)
-        self._report(Estimate.of(likelihood, likelihood.sample(PARTICLES // 2, rng)))
-        if os.environ.get("DBG"):
-            print(
-                "    ",
-                [(round(g.length, 1), g.outputs.tolist()) for g in likelihood.response.groups],
-                self.history[-1],
-            )
+            likelihood, _ = likelihood.reconciled(self.support, self._latest_points, rng)
+        posterior = likelihood.cautious(CAUTION).sample(self.support, rng)
+        full_width = rounds.learning_width(len(self.space), self.observed.flat.shape[1], budget)
+        centres = posterior[balanced(find_basins(posterior[:, self.space.ordered]), rng)]
+
+        def blurred(width: float) -> np.ndarray:
+            return self.region.blur(centres, lambda points: likelihood.information(points) / width**2, rng)
+
+        outline, draws = blurred(full_width), blurred(max(width, MIN_WIDTH) * full_width)
+        self.region, self.support = Region(self.space, outline), Region(self.space, draws)
+        if not self.history or self.history[-1].events < self.source.spent:
+            self._report(Estimate.of(likelihood, posterior))
 
     def _report(self, estimate: Estimate) -> None:
-        widths = self.space.numbers(self.candidates).std(axis=0).tolist()
+        widths = self.space.numbers(self._latest_points).std(axis=0).tolist()
         step = Step(
             self.source.spent,
             estimate.params,
@@ -213,17 +202,18 @@ class PooledRun:
         self.history.append(step)
         self.observer(step)
 
-    def _conclude(
-        self, likelihood: Likelihood, blocks: list[Block], latest: np.ndarray, rng: np.random.Generator
-    ) -> Result:
-        likelihood, match = likelihood.reconciled(latest, PARTICLES, rng)
-        estimate = Estimate.of(likelihood, likelihood.sample(FINAL_PARTICLES, rng))
+    def _conclude(self, likelihood: Likelihood) -> Result:
+        rng = seeds.generator(self.seed, "conclusion", self.source.rounds)
+        likelihood, match = likelihood.reconciled(self.support, self._latest_points, rng)
+        estimate = Estimate.of(likelihood, likelihood.sample(self.support, rng, final=True))
         self._report(estimate)
-        simulated = Samples.concatenate([block.samples for block in blocks])
-        test = fit_test(self.observed, simulated, self.model, self.seed)
-        flags = raise_flags(estimate, likelihood, latest, test, match)
-        simulation = likelihood.predict(estimate.point[None])[1][0, : len(self.space)].sum()
-        observation = likelihood.covariance.diagonal()[: len(self.space)].sum()
+        # The last round lies within about a standard error of the estimate, too close for a test to notice.
+        alike = (self._latest_points == estimate.point)[:, ~self.space.ordered].all(axis=1)
+        blocks = [block for block, keep in zip(self.latest, alike, strict=True) if keep or alike.mean() < 0.5]
+        test = fit_test(
+            self.observed, Samples.concatenate([b.samples for b in blocks]), self.model, self.seed
+        )
+        flags = raise_flags(estimate, likelihood, self._latest_points, test, match)
         return Result(
             params=estimate.params,
             errors=estimate.errors,
@@ -232,20 +222,6 @@ class PooledRun:
             events=self.source.spent,
             valid=not any(flag.invalidates for flag in flags),
             flags=[flag.text for flag in flags],
-            history=self.history,
-            simulation_share=float(simulation / (simulation + observation)) if observation else 1.0,
+            history=list(self.history),
+            simulation_share=likelihood.simulation_share(estimate.point),
         )
-
-
-def _spread_out(draws: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A stratified choice: the draws are halved again and again along their widest axis, and each part gives one."""
-    scaled = draws / np.maximum(draws.std(axis=0), np.finfo(float).tiny)
-
-    def choose(rows: np.ndarray, wanted: int) -> list[int]:
-        if wanted == 1 or len(rows) == 1:
-            return [rng.choice(rows)] * wanted
-        rows = rows[np.argsort(scaled[rows, scaled[rows].std(axis=0).argmax()])]
-        cut = math.ceil(len(rows) * (wanted // 2) / wanted)
-        return choose(rows[:cut], wanted // 2) + choose(rows[cut:], wanted - wanted // 2)
-
-    return draws[choose(np.arange(len(draws)), count)]

@@ -1,60 +1,116 @@
 """The part of the unit cube that is still worth searching."""
 
+from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
 import torch
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
+from advopt.search.basins import find_basins
 from advopt.search.distributions import Gaussian
 from advopt.space import Space
 
 MARGIN = 3.0  # standard deviations that the region reaches beyond a typical point
+APART = 2.0  # in the region's coordinates, how far a basin or a choice lies from the origin
+MAX_GROWTH = 2.0  # blurring spreads points by at most this many of the region's widths
+BLUR_SWEEPS = 4
 MAX_PAIRED = 4  # with more parameters, products in pairs are too many to learn
+SLOPE_POINTS = 16  # per basin, at which the precision of the blur is asked for
 
 
 class Region:
-    """An ellipsoid around some points, less the choices that none of them makes.
+    """An ellipsoid around each basin of some points, less the choices that none of the points makes.
 
-    Its Gaussian search distribution gives coordinates in which the points have unit variance.
+    Each basin has a Gaussian search distribution, which gives coordinates in which its points have unit variance.
     """
 
     def __init__(self, space: Space, points: np.ndarray) -> None:
         self.space, self.points = space, points
-        ordered = torch.from_numpy(points[:, space.ordered])
-        self.gaussian = Gaussian.fit(ordered) if space.ordered.any() else None
-        farthest = np.linalg.norm(self._whiten(points), axis=1).max()
-        self.radius = max(ordered.shape[1] ** 0.5 + MARGIN, 1.1 * farthest)
+        ordered = points[:, space.ordered]
+        self.size = ordered.shape[1]
+        basins = find_basins(ordered)
+        offsets = np.concatenate([ordered[rows] - ordered[rows].mean(axis=0) for rows in basins])
+        self.gaussians = []
+        for rows in basins if self.size else ():
+            # Few distinct points would give a flat ellipsoid, so such a basin borrows the others' shape.
+            own = ordered[rows]
+            enough = len(np.unique(own, axis=0)) > 3 * self.size + 5
+            self.gaussians.append(
+                Gaussian.fit(torch.from_numpy(own if enough else own.mean(axis=0) + offsets))
+            )
+        self.radius = max(self.size**0.5 + MARGIN, 1.1 * self.distance(points).max())
         snapped = space.snap(points)
         self.choices = {axis: np.unique(snapped[:, axis]) for axis in np.flatnonzero(~space.ordered)}
 
-    def _whiten(self, points: np.ndarray) -> np.ndarray:
+    def _locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's nearest basin, and its whitened coordinates there."""
         ordered = points[:, self.space.ordered]
-        return self.gaussian.whiten(torch.from_numpy(ordered)).numpy() if self.gaussian else ordered
+        views = np.array([g.whiten(torch.from_numpy(ordered)).numpy() for g in self.gaussians] or [ordered])
+        nearest = np.einsum("bni,bni->bn", views, views).argmin(axis=0)
+        return nearest, views[nearest, np.arange(len(points))]
 
     def _indicators(self, points: np.ndarray) -> list[np.ndarray]:
-        snapped = self.space.snap(points)
+        snapped = self.space.snap(points) if self.choices else points
         return [snapped[:, [axis]] == cells for axis, cells in self.choices.items()]
 
-    def depth(self, points: np.ndarray) -> np.ndarray:
-        """0 at the centre, 1 on the ellipsoid."""
-        return np.linalg.norm(self._whiten(points), axis=1) / self.radius
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        """From the nearest basin's centre, in its standard deviations."""
+        return np.linalg.norm(self._locate(points)[1], axis=1)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        inside = self.depth(points) <= 1
-        for indicator in self._indicators(points) if self.choices else ():
+        inside = self.distance(points) <= self.radius
+        for indicator in self._indicators(points):
             inside &= indicator.any(axis=1)
         return inside
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
-        """Whitened real and integer parameters, then indicators of the choices that are still open."""
-        indicators = [2.0 * indicator for indicator in self._indicators(points) if indicator.shape[1] > 1]
-        return np.column_stack([self._whiten(self.space.snap(points)), *indicators])
+        """Whitened ordered parameters, with separate axes for each basin; then basin and choice indicators."""
+        nearest, whitened = self._locate(self.space.snap(points))
+        basins = nearest[:, None] == np.arange(max(len(self.gaussians), 1))
+        axes = (basins[:, :, None] * whitened[:, None]).reshape(len(points), -1)
+        indicators = [basins] * (basins.shape[1] > 1) + self._indicators(points)
+        return np.column_stack([axes, *(APART * indicator for indicator in indicators)])
 
     def functions(self, points: np.ndarray) -> np.ndarray:
-        """The coordinates, and some waves and products of them, which tell apart mirror-image basins."""
-        whitened = self._whiten(self.space.snap(points)).T
-        orders = range(2, 2 + -(-5 // max(len(whitened), 1)))
+        """The coordinates, then some waves and products of them, which tell apart mirror images."""
+        whitened = self._locate(self.space.snap(points))[1].T
+        orders = range(2, 2 + -(-5 // max(self.size, 1)))
         waves = [np.cos(order * np.pi * ndtr(axis)) for axis in whitened for order in orders]
-        pairs = combinations(np.tanh(whitened), 2) if len(whitened) <= MAX_PAIRED else ()
+        pairs = combinations(np.tanh(whitened), 2) if self.size <= MAX_PAIRED else ()
         return np.column_stack([self.coordinates(points), *waves, *(a * b for a, b in pairs)])
+
+    def blur(
+        self, points: np.ndarray, precision: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+    ) -> np.ndarray:
+        """Add normal noise to the ordered parameters, within the unit cube.
+
+        Args:
+            precision: Gives the noise's precision matrix near some points, in this region's coordinates.
+        """
+        blurred, nearest = points.copy(), self._locate(self.space.snap(points))[0]
+        for basin, gaussian in enumerate(self.gaussians):
+            rows = np.flatnonzero(nearest == basin)
+            if len(rows):
+                axes = slice(basin * self.size, (basin + 1) * self.size)
+                matrix = precision(points[rows[:: -(-len(rows) // SLOPE_POINTS)]])[axes, axes]
+                values, vectors = np.linalg.eigh(matrix)
+                widths = (np.maximum(values, 0) + MAX_GROWTH**-2) ** -0.5
+                cells = np.ix_(rows, self.space.ordered)
+                blurred[cells] = _jitter(
+                    points[cells], (gaussian.scale.detach().numpy() @ vectors * widths).T, rng
+                )
+        return blurred
+
+
+def _jitter(points: np.ndarray, directions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A standard normal amount of each direction, truncated to the unit cube by Gibbs sampling."""
+    amounts = np.zeros((len(directions), len(points)))
+    for _ in range(BLUR_SWEEPS):
+        for direction, amount in zip(directions, amounts, strict=True):
+            ends = (np.array([0, 1])[:, None, None] - points) / np.where(direction, direction, 1e-300)
+            low, high = ndtr(amount + ends.min(0).max(1)), ndtr(amount + ends.max(0).min(1))
+            step = ndtri(low + (high - low) * rng.random(len(points))) - amount
+            points = np.clip(points + step[:, None] * direction, 0, 1)
+            amount += step
+    return points

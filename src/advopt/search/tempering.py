@@ -19,13 +19,19 @@ MAX_STAGES = 200
 
 
 def temper(
-    log_density: Density, inside: Density, start: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Points (count, d) drawn from the density, and its logarithm at each.
+    log_density: Density,
+    inside: Density,
+    start: np.ndarray,
+    count: int,
+    snapshots: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Points (count * snapshots, d) drawn from the density.
 
     Args:
         inside: Which of some points lie in the support.
         start: Points in the support.
+        snapshots: How many times the particles are recorded at the end, with moves in between.
     """
     points = start[rng.permutation(np.arange(count) % len(start))]
     _move(points, np.zeros(count), lambda p: np.zeros(len(p)), inside, 0.0, SPREADING_MOVES, rng)
@@ -37,11 +43,14 @@ def temper(
         weights = np.cumsum(np.exp(step * (logs - logs.max())))
         chosen = np.searchsorted(weights, (np.arange(count) + rng.random()) / count * weights[-1])
         points, logs = points[chosen], logs[chosen]
-        done = power >= 1 - 1e-12
-        _move(points, logs, log_density, inside, power, 2 * moves if done else moves, rng)
-        if done:
+        _move(points, logs, log_density, inside, power, moves, rng)
+        if power >= 1 - 1e-12:
             break
-    return points, logs
+    records = []
+    for _ in range(snapshots):
+        _move(points, logs, log_density, inside, 1.0, moves, rng)
+        records.append(points.copy())
+    return np.concatenate(records)
 
 
 def _next_step(logs: np.ndarray, largest: float) -> float:

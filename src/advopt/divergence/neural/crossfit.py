@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from advopt import seeds
+from advopt.divergence.examples import Examples
 from advopt.divergence.neural.callbacks import CapacitySchedule, KeepBest
 from advopt.divergence.neural.data import BATCH_SIZE, Batch, EventData
 from advopt.divergence.neural.discriminator import Discriminator
@@ -18,33 +19,25 @@ MAX_VALIDATION = 8192  # events read at each look
 
 
 class CrossFit:
-    """Regresses targets on events. Event number i belongs to half i % 2.
+    """Regresses targets on events. Groups go to the two halves in turn.
 
-    Args:
-        numbers: The events' numbers, by which they are recognized later.
+    Attributes:
+        metrics: The losses, capacity and regularization strength at the end, averaged over the two.
     """
 
-    def __init__(
-        self,
-        model: Discriminator,
-        events: np.ndarray,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        numbers: np.ndarray,
-        seed: int,
-    ) -> None:
-        scaler = Scaler.fit(events)
-        data = Batch(in_chunks(scaler, events), torch.tensor(targets).float(), torch.tensor(weights).float())
-        halves = [data.rows(torch.from_numpy(np.flatnonzero(numbers % 2 == half))) for half in (0, 1)]
-        steps = int(np.clip(PASSES * len(events) / 2 / BATCH_SIZE, MIN_STEPS, MAX_STEPS))
-        self.numbers = numbers
-        self.models, self.offsets, records = [], [], []
+    def __init__(self, model: Discriminator, examples: Examples, seed: int) -> None:
+        scaler = Scaler.fit(examples.events)
+        targets, weights = (torch.tensor(array).float() for array in (examples.targets, examples.weights))
+        data = Batch(in_chunks(scaler, examples.events), targets, weights)
+        self.seen = [np.unique(examples.groups)[half::2] for half in (0, 1)]
+        halves = [data.rows(torch.from_numpy(np.isin(examples.groups, groups))) for groups in self.seen]
+        steps = int(np.clip(PASSES * len(weights) / 2 / BATCH_SIZE, MIN_STEPS, MAX_STEPS))
+        self.models, self.origins, records = [], [], []
         for half, (training, other) in enumerate((halves, halves[::-1])):
             validation = other.rows(
                 torch.arange(0, len(other.events), -(-len(other.events) // MAX_VALIDATION))
             )
-            schedule, best = CapacitySchedule("dropout"), KeepBest(validation, steps // LOOKS)
-            schedule = CapacitySchedule("full")
+            schedule, best = CapacitySchedule("l2"), KeepBest(validation, steps // LOOKS)
             trained = train(
                 model,
                 EventData(scaler, training, validation, classify=False),
@@ -53,20 +46,17 @@ class CrossFit:
                 seed=seeds.derive(seed, "half", half),
             )
             self.models.append(trained)
-            self.offsets.append(in_chunks(trained.network, best.validation.events).mean(0).cpu())
+            self.origins.append(predict(trained, examples.reference).mean(0))
             records.append((schedule.average, best.loss, schedule.capacity, schedule.strength))
         names = ("training loss", "validation loss", "capacity", "regularization strength")
         self.metrics = dict(zip(names, np.mean(np.array(records), axis=0).tolist(), strict=True))
 
-    def __call__(self, events: np.ndarray, numbers: np.ndarray | None = None) -> Tensor:
-        """The mean of both networks; for an event that one of them trained on, the other alone.
-
-        Averaged over a block of events, the two cases have the same expectation.
-        """
+    def __call__(self, events: np.ndarray, groups: np.ndarray | None = None) -> Tensor:
+        """The mean of both networks; for a group that one of them trained on, the other alone."""
         first, second = (
-            predict(m, events) - offset for m, offset in zip(self.models, self.offsets, strict=True)
+            predict(m, events) - origin for m, origin in zip(self.models, self.origins, strict=True)
         )
         share = np.full(len(events), 0.5)
-        if numbers is not None:
-            share = np.where(np.isin(numbers, self.numbers), numbers % 2, share)
-        return torch.lerp(second, first, torch.from_numpy(share).float()[:, None])
+        if groups is not None:
+            share += 0.5 * np.isin(groups, self.seen[0]) - 0.5 * np.isin(groups, self.seen[1])
+        return torch.lerp(first, second, torch.from_numpy(share).float()[:, None])

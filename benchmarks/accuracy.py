@@ -1,0 +1,118 @@
+"""The default method's error against the statistical limit, and the honesty of its errors and fit test.
+
+python benchmarks/accuracy.py                      # the headline problems
+python benchmarks/accuracy.py development held-out # the wide benchmark
+"""
+
+import argparse
+import time
+
+import numpy as np
+from harness import print_table, run_seeds
+from problems import DEVELOPMENT, HELD_OUT, PROBLEMS, PROTOCOL
+
+import advopt
+
+GROUPS = {"headline": PROTOCOL, "development": DEVELOPMENT, "held-out": HELD_OUT}
+FIRST_SEED = 1000  # lower seeds were used while designing
+SEEDS = {"xor": 40, "swiss-roll": 40, "g-and-k": 20, "alphas": 10, "alignment": 10, "twenty": 3, "million": 5}
+USUAL_SEEDS = 15
+
+
+def calibrated(name, seed):
+    problem, calibrate = PROBLEMS[name], advopt.calibrate
+    truth, observed = problem.draw(seed)
+    start = time.process_time()
+    result = calibrate(problem.simulate, observed, problem.space, budget=problem.budget, seed=seed)
+    seconds = time.process_time() - start
+    reals = [key for key, value in truth.items() if isinstance(value, float)]
+    limits = problem.limits(truth)
+    return {
+        "seconds": seconds,
+        "misses": [result.params[key] - truth[key] for key in reals],
+        "errors": [result.errors[key] for key in reals],
+        "limits": limits and [limits[key] for key in reals],
+        "wrong_discrete": any(result.params[key] != truth[key] for key in truth if key not in reals),
+        "p_value": result.p_value,
+        "valid": result.valid,
+        "flags": result.flags,
+    }
+
+
+def seeds_of(name, first=FIRST_SEED, count=None):
+    return range(first, first + (count or SEEDS.get(name, USUAL_SEEDS)))
+
+
+def column(records, key):
+    return np.array([record[key] for record in records])
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def over_limit(name, records):
+    """With a fixed truth, the RMS distance over the limit's. Otherwise, the RMS of each miss over its limit."""
+    if not records[0]["limits"]:
+        return None
+    misses, limits = column(records, "misses"), column(records, "limits")
+    return rms(misses) / rms(limits) if name in PROTOCOL else rms(misses / limits)
+
+
+def row(name, records):
+    distances = np.linalg.norm(column(records, "misses"), axis=1)
+    return [
+        name,
+        len(records),
+        rms(distances),
+        float(np.median(distances)),
+        over_limit(name, records) or "",
+        rms(column(records, "misses") / column(records, "errors")),
+        f"{column(records, 'valid').mean():.0%}",
+        float(np.median(column(records, "seconds"))),
+    ]
+
+
+def honesty(results):
+    """Over the problems whose parameters can all be measured. Each run counts once."""
+    records = [record for name, part in results.items() if PROBLEMS[name].identifiable for record in part]
+    pulls = [np.abs(np.divide(record["misses"], record["errors"])) for record in records]
+    wrong = [
+        r["valid"] and (pull.max() > 5 or r["wrong_discrete"]) for r, pull in zip(records, pulls, strict=True)
+    ]
+    ratios = [ratio for name, part in results.items() if (ratio := over_limit(name, part))]
+    return [
+        ["runs", len(records)],
+        ["error over limit: median problem", float(np.median(ratios)) if ratios else ""],
+        ["error over limit: worst problem", max(ratios, default="")],
+        ["truth within one sigma", f"{np.mean([np.mean(pull < 1) for pull in pulls]):.1%}"],
+        ["truth within two sigma", f"{np.mean([np.mean(pull < 2) for pull in pulls]):.1%}"],
+        ["valid", f"{column(records, 'valid').mean():.1%}"],
+        ["valid, yet over 5 sigma off or with a wrong discrete value", int(np.sum(wrong))],
+        ["fit test p < 0.05", f"{np.mean(column(records, 'p_value') < 0.05):.1%}"],
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", default=["headline"], help=f"of {[*GROUPS, *PROBLEMS]}")
+    parser.add_argument("--seeds", type=int, help="how many, for every problem")
+    parser.add_argument("--first", type=int, default=FIRST_SEED)
+    options = parser.parse_args()
+    results = {
+        name: run_seeds(
+            f"accuracy-{name}",
+            seeds_of(name, options.first, options.seeds),
+            lambda seed, name=name: calibrated(name, seed),
+        )
+        for entry in options.names
+        for name in GROUPS.get(entry, [entry])
+    }
+    header = ["problem", "seeds", "RMS error", "median error", "over limit", "pull RMS", "valid", "CPU s"]
+    print_table(header, [row(name, records) for name, records in results.items()])
+    print()
+    print_table(["all of these", ""], honesty(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,286 @@
+"""Calibration problems, most with an exact likelihood, so that the Cramér-Rao limit is known.
+
+PROTOCOL has fixed truths. DEVELOPMENT and HELD_OUT draw theirs uniformly in the box; the default method was
+designed without running HELD_OUT.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special, stats
+
+import advopt
+from advopt import Choice, Integer, Real
+from advopt.problems import toys
+from advopt.space import Space
+
+FISHER_EVENTS = 100_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`density(params, events)` is the log likelihood; `resolution` is one event's, where it is constant."""
+
+    simulate: Callable
+    space: dict
+    density: Callable | None = None
+    resolution: float | None = None
+    truth: dict | None = None
+    budget: int = 16_384
+    observed: int = 65_536
+    identifiable: bool = True
+
+    def draw(self, seed):
+        """A truth, and observed events at it."""
+        space = Space(self.space)
+        truth = self.truth or space.decode(np.random.default_rng([seed, 1]).random(len(space)))
+        return truth, advopt.pseudo_data(self.simulate, space, truth, self.observed, seed=seed)
+
+    def limits(self, truth):
+        """The smallest standard deviation of each real parameter, with the noise of both samples."""
+        both = (1 / self.budget + 1 / self.observed) ** 0.5
+        reals = {name: p for name, p in Space(self.space).parameters.items() if isinstance(p, Real)}
+        if self.resolution:
+            return dict.fromkeys(reals, self.resolution * both)
+        if not self.density:
+            return None
+        events = self.simulate(truth, FISHER_EVENTS, np.random.default_rng(0))
+        scores = []
+        for name, parameter in reals.items():
+            step = 1e-6 * (truth[name] if parameter.log else parameter.high - parameter.low)
+            up, down = (self.density({**truth, name: truth[name] + s}, events) for s in (step, -step))
+            scores.append((up - down) / (2 * step))
+        variances = np.linalg.inv(np.atleast_2d(np.cov(scores))).diagonal()
+        return dict(zip(reals, (both * np.sqrt(variances)).tolist(), strict=True))
+
+
+def from_scipy(law, space, **settings):
+    """A problem whose events follow `law(**params)`, a frozen SciPy distribution."""
+
+    def density(params, events):
+        frozen = law(**params)
+        logs = frozen.logpmf(events) if hasattr(frozen, "logpmf") else frozen.logpdf(events)
+        return logs.reshape(len(events), -1).sum(axis=1)
+
+    def simulate(params, n, rng):
+        frozen = law(**params)
+        shape = np.broadcast(*frozen.args).shape if hasattr(frozen, "args") else ()
+        return frozen.rvs(size=(n, *shape), random_state=rng)
+
+    return Problem(simulate, space, density, **settings)
+
+
+def vector(params):
+    return np.array([*params.values()])
+
+
+def g_and_k_density(params, events):
+    z = np.linspace(-6, 6, 200_001)
+    x = params["A"] + params["B"] * (1 + 0.8 * np.tanh(params["g"] * z / 2)) * (1 + z**2) ** params["k"] * z
+    return np.interp(events, x, stats.norm.logpdf(z) - np.log(np.gradient(x, z)))
+
+
+MIXING = np.random.default_rng(0).normal(size=(5, 5))
+
+
+def five_dimensions(params, n, rng):
+    """After Louppe, Hermans and Cranmer: five latent variables of different laws, mixed linearly."""
+    latent = [
+        rng.normal(params["alpha"], 1, n),
+        rng.normal(params["beta"], 3, n),
+        np.where(rng.random(n) < 0.5, rng.normal(-2, 1, n), rng.normal(2, 0.5, n)),
+        rng.exponential(1 / 3, n),
+        rng.exponential(2, n),
+    ]
+    return np.column_stack(latent) @ MIXING
+
+
+def five_dimensions_density(params, events):
+    latent = events @ np.linalg.inv(MIXING)
+    return stats.norm.logpdf(latent[:, :2], vector(params), [1, 3]).sum(axis=1)
+
+
+def weinberg(params, n, rng):
+    """A muon's angle in e+e- to mu+mu-. Both parameters act through one asymmetry, so a direction is flat."""
+    asymmetry = 2 * np.tanh(10 * (2 * params["beam"] - 90) / 90) * params["fermi"]
+    cosines = np.linspace(-1, 1, 2001)
+    mass = np.cumsum(np.maximum(1 + cosines**2 + asymmetry * cosines, 1e-9))
+    return np.interp(rng.random(n) * mass[-1], mass, cosines)
+
+
+def mixture(components, space, **settings):
+    """A problem whose events mix the (share, frozen law) pairs of `components(**params)`."""
+
+    def simulate(params, n, rng):
+        shares, laws = zip(*components(**params), strict=True)
+        draws = np.array([law.rvs(size=n, random_state=rng) for law in laws])
+        return draws[rng.choice(len(laws), n, p=shares), np.arange(n)]
+
+    def density(params, events):
+        return np.log(sum(share * law.pdf(events) for share, law in components(**params)))
+
+    return Problem(simulate, space, density, **settings)
+
+
+def correlated(x, y, width, height, rho):
+    cross = rho * width * height
+    return stats.multivariate_normal([x, y], [[width**2, cross], [cross, height**2]])
+
+
+def blob(x, y, size):
+    rows, columns = np.mgrid[:16, :16]
+    return stats.poisson(0.1 + 8 / size**2 * np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / (2 * size**2)))
+
+
+def useless(shift, width):
+    means, widths = np.zeros(60), np.ones(60)
+    means[7], widths[41] = shift, width
+    return stats.norm(means, widths)
+
+
+def hidden_correlation(params, n, rng):
+    events = rng.normal(size=(n, 30))
+    events[:, 17] = params["rho"] * events[:, 3] + (1 - params["rho"] ** 2) ** 0.5 * events[:, 17]
+    return events
+
+
+def hidden_correlation_density(params, events):
+    return stats.norm.logpdf(events[:, 17], params["rho"] * events[:, 3], (1 - params["rho"] ** 2) ** 0.5)
+
+
+def switched(mu, dof, shape):
+    return {"chi2": stats.chi2(dof, mu), "gamma": stats.gamma(dof, mu), "normal": stats.norm(mu, dof)}[shape]
+
+
+def autoregressive(memory, noise, level):
+    lags = np.abs(np.arange(12)[:, None] - np.arange(12))
+    return stats.multivariate_normal(np.full(12, level), noise**2 / (1 - memory**2) * memory**lags)
+
+
+def logistic(params, n, rng):
+    inputs = rng.normal(size=(n, len(params)))
+    return np.column_stack([inputs, rng.random(n) < special.expit(inputs @ vector(params))])
+
+
+def logistic_density(params, events):
+    return special.log_expit((2 * events[:, -1] - 1) * (events[:, :-1] @ vector(params)))
+
+
+def ring(params, n, rng):
+    angle = rng.uniform(0, 2 * np.pi, n)
+    radius = rng.normal(params["radius"], 0.1, n)
+    return np.column_stack([params["x"] + radius * np.cos(angle), params["y"] + radius * np.sin(angle)])
+
+
+def ring_density(params, events):
+    radius = np.hypot(events[:, 0] - params["x"], events[:, 1] - params["y"])
+    return stats.norm.logpdf(radius, params["radius"], 0.1) - np.log(radius)
+
+
+@cache
+def z_decays(features):
+    from advopt.problems.z_decays import ZDecays
+
+    return ZDecays(getattr(advopt, features))
+
+
+PROTOCOL = {
+    "xor": Problem(toys.xor, {"angle": (-np.pi / 16, np.pi / 2)}, resolution=0.0860, truth={"angle": 0.0}),
+    "swiss-roll": Problem(
+        toys.swiss_roll, {"angle": (-np.pi / 16, np.pi)}, resolution=0.349, truth={"angle": 0.0}
+    ),
+    "g-and-k": Problem(
+        toys.g_and_k,
+        {"A": (0, 10), "B": (0.1, 10), "g": (0, 5), "k": (0, 2)},
+        g_and_k_density,
+        truth={"A": 3.0, "B": 1.0, "g": 2.0, "k": 0.5},
+    ),
+    "alphas": Problem(
+        lambda *call: z_decays("tune_observables")(*call),
+        {"TimeShower:alphaSvalue": (0.06, 0.25)},
+        truth={"TimeShower:alphaSvalue": 0.1365},
+    ),
+    "alignment": Problem(
+        lambda *call: z_decays("spherical_detector")(*call),
+        dict.fromkeys("xyz", (-1, 1)),
+        truth=dict.fromkeys("xyz", 0.0),
+    ),
+}
+
+DEVELOPMENT = {
+    "poisson": from_scipy(
+        lambda rate: stats.poisson(rate), {"rate": Real(0.1, 100, log=True)}, budget=2000, observed=200
+    ),
+    "five-dimensions": Problem(five_dimensions, {"alpha": (-3, 3), "beta": (-3, 3)}, five_dimensions_density),
+    "weinberg": Problem(weinberg, {"beam": (41, 44), "fermi": (0.5, 1.4)}, identifiable=False),
+    "cauchy": from_scipy(
+        lambda centre, width: stats.cauchy(centre, width),
+        {"centre": (-5e6, 5e6), "width": Real(1e4, 1e7, log=True)},
+        budget=8000,
+        observed=2000,
+    ),
+    "correlated": from_scipy(
+        correlated, {"x": (-3, 3), "y": (-3, 3), "width": (0.3, 3), "height": (0.3, 3), "rho": (-0.9, 0.9)}
+    ),
+    "needle": from_scipy(lambda x, y: stats.norm([x, y], 0.01), dict.fromkeys("xy", (-100, 100))),
+    "bump": mixture(
+        lambda mass, share: [(share, stats.norm(mass, 0.7)), (1 - share, stats.uniform(0, 100))],
+        {"mass": (5, 95), "share": (0.1, 0.4)},
+    ),
+    "basins": from_scipy(
+        lambda turn: stats.norm([3 * np.sin(turn), 3 * np.cos(turn), 0.05 * turn], 1), {"turn": (0, 25)}
+    ),
+    "edges": Problem(
+        lambda params, n, rng: params["start"] + params["length"] * rng.random(n),
+        {"start": (-2, 2), "length": (0.5, 4)},
+        observed=5000,
+    ),
+    "useless": from_scipy(useless, {"shift": (-2, 2), "width": (0.5, 3)}),
+    "hidden-correlation": Problem(hidden_correlation, {"rho": (-0.9, 0.9)}, hidden_correlation_density),
+    "image": from_scipy(blob, {"x": (4, 12), "y": (4, 12), "size": (1, 3)}, observed=16_384),
+    "twenty": from_scipy(
+        lambda **p: stats.norm(vector(p)[:10], vector(p)[10:]),
+        {f"mean{i}": (-2, 2) for i in range(10)} | {f"width{i}": (0.5, 2) for i in range(10)},
+        budget=65_536,
+    ),
+    "switched": Problem(
+        lambda params, n, rng: switched(**params).rvs(n, random_state=rng),
+        {"mu": (-2, 2), "dof": Integer(2, 8), "shape": Choice(["chi2", "gamma", "normal"])},
+    ),
+}
+
+HELD_OUT = {
+    "gamma": from_scipy(
+        lambda shape, scale: stats.gamma(shape, 0, scale),
+        {"shape": (0.5, 8), "scale": (1e-6, 1e-5)},
+        budget=4000,
+        observed=1000,
+    ),
+    "student": from_scipy(
+        lambda dof, centre, width: stats.t(dof, centre, width),
+        {"dof": (1, 6), "centre": (-10, 10), "width": (0.2, 5)},
+    ),
+    "overdispersed": from_scipy(
+        lambda mean, shape: stats.nbinom(shape, shape / (shape + mean)),
+        {"mean": (1, 50), "shape": Real(0.3, 10, log=True)},
+        budget=10_000,
+        observed=500,
+    ),
+    "two-peaks": mixture(
+        lambda left, right, share: [(share, stats.norm(left, 0.5)), (1 - share, stats.norm(right, 1.5))],
+        {"left": (-5, 5), "right": (-5, 5), "share": (0.2, 0.8)},
+    ),
+    "series": from_scipy(autoregressive, {"memory": (-0.9, 0.9), "noise": (0.2, 2), "level": (-3, 3)}),
+    "logistic": Problem(logistic, {f"slope{i}": (-1, 1) for i in range(8)}, logistic_density, budget=65_536),
+    "ring": Problem(ring, {"x": (-2, 2), "y": (-2, 2), "radius": (0.8, 2)}, ring_density),
+    "million": from_scipy(
+        lambda shape, scale: stats.weibull_min(shape, 0, scale),
+        {"shape": (0.7, 4), "scale": Real(1e3, 1e6, log=True)},
+        budget=1_000_000,
+        observed=1_000_000,
+    ),
+}
+
+PROBLEMS = PROTOCOL | DEVELOPMENT | HELD_OUT

@@ -1,0 +1,31 @@
+"""Which combinations of a statistic's outputs are worth matching."""
+
+import numpy as np
+
+from advopt.divergence.examples import Examples
+
+SIGNIFICANT = 4.0  # standard deviations by which a guess must beat chance
+MIN_VARIANCE = 0.1  # a combination of targets that varies less than this is not magnified further
+MAX_EXTRA = 6
+
+
+def learnt_directions(examples: Examples, guesses: np.ndarray, main: int) -> np.ndarray:
+    """Combinations (targets, k) that the held-out guesses clearly predict, the clearest first.
+
+    Those of the first `main` targets come before a few of the others. Matching a combination that was not
+    learnt would add noise, and could pass for information.
+    """
+    targets = examples.targets
+    guesses = (guesses - guesses.mean(axis=0)) * examples.weights[:, None]
+    identity = np.eye(targets.shape[1])
+    extra = identity[:, main:] - identity[:, :main] @ np.linalg.lstsq(targets[:, :main], targets[:, main:])[0]
+    found = []
+    for span, most in ((identity[:, :main], main), (extra, MAX_EXTRA)):
+        variances, axes = np.linalg.eigh(span.T @ (targets.T @ targets / len(targets)) @ span)
+        whitened = span @ axes / np.sqrt(np.maximum(variances, MIN_VARIANCE))
+        explained = whitened.T @ (guesses.T @ targets) @ whitened
+        directions = whitened @ np.linalg.eigh(explained + explained.T)[1][:, ::-1]
+        products = (guesses @ directions) * (targets @ directions)
+        clear = products.sum(axis=0) > SIGNIFICANT * np.linalg.norm(products, axis=0)
+        found.append(directions[:, clear][:, :most])
+    return np.hstack(found)

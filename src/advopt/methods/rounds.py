@@ -1,0 +1,56 @@
+"""How pooled calibration divides a budget into rounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from advopt.space import Space
+
+# Rounds end at these shares of the budget, and spread their points this many times the learning width.
+SCHEDULE = (
+    (0.02, 1.0), (0.04, 1.0), (0.065, 1.0), (0.1, 1.0), (0.15, 1.0), (0.21, 1.0), (0.28, 1.0),
+    (0.42, 0.35), (0.65, 0.1), (1.0, 0.0),
+)  # fmt: skip
+NETWORK_AT = (0.095, 0.275)  # shares after which the network is trained; ridge fits are redone every round
+MIN_BLOCK = 6  # events per point, so that blocks show their own noise
+MIN_ROUNDS = 5  # the first counts twice
+
+
+@dataclass(frozen=True)
+class Round:
+    points: int
+    events: int
+    width: float
+
+
+def points_per_round(space: Space) -> int:
+    """Enough to see a slope in every direction, yet few, since a simulator may pay to start at each."""
+    return 12 + 4 * int(np.where(space.ordered, 1, space.levels).sum())
+
+
+def smallest_budget(space: Space) -> int:
+    return MIN_ROUNDS * MIN_BLOCK * points_per_round(space)
+
+
+def next_round(space: Space, spent: int, budget: int) -> Round:
+    points = points_per_round(space) * (1 if spent else 2)
+    smallest, remaining = MIN_BLOCK * points, budget - spent
+    for end, width in SCHEDULE:
+        if (due := round(end * budget) - spent) >= smallest / 2:
+            if remaining - max(due, smallest) >= smallest:
+                return Round(points, max(due, smallest), width)
+            break
+    return Round(min(points, max(remaining // MIN_BLOCK, 1)), remaining, 0.0)
+
+
+def network_due(before: int, after: int, budget: int) -> bool:
+    return any(before < share * budget <= after for share in NETWORK_AT)
+
+
+def learning_width(parameters: int, columns: int, budget: int) -> float:
+    """How wide the early rounds spread, in units of what one event resolves.
+
+    The statistic's noise falls as columns / (events * width^2), while the cost of a curved response grows
+    about as width^4, and with the number of parameters.
+    """
+    return min(2.0 * (columns / budget) ** (1 / 6), 0.9) / parameters**0.25
