@@ -1,6 +1,6 @@
 """`minimize` against cmaes and pycma: evaluations to solve five problems, and CPU time per evaluation.
 
-python benchmarks/nes.py [--seeds 20] [--first-seed 1000]
+python benchmarks/nes.py [--seeds 20] [--first-seed 2000]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from advopt.problems.functions import Ellipsoid, Mixed, Rosenbrock
 from advopt.problems.sketches import SKETCH_1, SKETCH_2
 
 BUDGET = 20_000
+TIMED = 1_500  # a second run of this length, solved or not, times every optimizer on equal work
 PROBLEMS = {  # a loss for each seed, and the value below which it is solved
     "sketch 1": (lambda seed: SKETCH_1, 1e-4),
     "sketch 2": (lambda seed: SKETCH_2, 1e-4),
@@ -30,15 +31,16 @@ def run(problem, seed, budget=BUDGET):
         if name == "pycma" and not loss.space.ordered.all():  # it has no unordered choices
             continue
         outcome = race(optimizer, loss, loss.space, seed, budget, lambda value: value < target)
+        timed = race(optimizer, loss, loss.space, seed, TIMED, lambda value: False)
         at, value = outcome.pop("records")[-1]
-        outcomes[name] = outcome | {"solved_at": at if value < target else None}
+        outcomes[name] = outcome | {"solved_at": at if value < target else None, "timed": timed["own"]}
     return {"optimizers": outcomes}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     options = parser.parse_args()
     seeds, rows = range(options.first_seed, options.first_seed + options.seeds), []
     for problem in PROBLEMS:
@@ -50,8 +52,11 @@ def main():
             costs = np.array([outcome["solved_at"] or np.inf for outcome in outcomes])
             median = f"{np.median(costs):,.0f}".replace("inf", f"over {BUDGET:,}")
             cpu = sum(each["own"] for each in outcomes) / sum(each["evaluations"] for each in outcomes)
-            rows.append([problem, optimizer, f"{np.isfinite(costs).sum()}/{len(costs)}", median, 1e6 * cpu])
-    print_table(["problem", "optimizer", "solved", "median evaluations", "CPU µs per evaluation"], rows)
+            timed = np.mean([each["timed"] for each in outcomes]) / TIMED
+            solved = f"{np.isfinite(costs).sum()}/{len(costs)}"
+            rows.append([problem, optimizer, solved, median, f"{1e6 * cpu:.1f}", f"{1e6 * timed:.1f}"])
+    times = ["µs each, until solved", f"µs each, over {TIMED:,}"]
+    print_table(["problem", "optimizer", "solved", "median evaluations", *times], rows)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,9 @@ def checkpoints(iterations):
 
 def run(sketch, rule, rate, ranks, iterations, seed):
     """The loss of the distribution's most likely program, at each checkpoint."""
-    method = advopt.NES(POPULATION, WIDTH, rule=rule, learning_rate=rate, ranks=ranks, restarts=False)
+    method = advopt.NES(
+        population=POPULATION, width=WIDTH, rule=rule, learning_rate=rate, ranks=ranks, restarts=False
+    )
     minimizer, curve = advopt.Minimizer(sketch.space, seed=seed, method=method), []
     for gap in np.diff(checkpoints(iterations), prepend=0):
         for _ in range(gap):

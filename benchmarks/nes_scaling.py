@@ -10,7 +10,9 @@ from nes_peers import OPTIMIZERS, pycma, race
 from advopt.space import Space
 
 BUDGETS = {100: 10_000, 1000: 10_000}
-SLOW_BUDGET = 500  # for a full covariance of 1,000 parameters
+# With 1,000 parameters, a full covariance is too slow for that. cmaes redraws each point until it is inside
+# the bounds, which takes seconds, so it is left out.
+SLOW_BUDGETS = {"pycma": 500, "cmaes": 0}
 CONTESTANTS = {name: OPTIMIZERS[name] for name in ("advopt", "cmaes", "pycma")}
 CONTESTANTS["pycma, diagonal"] = pycma(CMA_diagonal=True)
 
@@ -24,7 +26,8 @@ def run(size, seed):
         return float(weights @ np.log(np.cosh(np.fromiter(params.values(), float) - minimum)))
 
     for name, optimizer in CONTESTANTS.items():
-        budget = SLOW_BUDGET if size > 100 and name in ("cmaes", "pycma") else BUDGETS[size]
+        if not (budget := SLOW_BUDGETS.get(name, BUDGETS[size]) if size > 100 else BUDGETS[size]):
+            continue
         outcome = race(optimizer, loss, space, seed, budget, lambda value: False)
         outcomes[name] = {"cpu": outcome["own"] / budget, "budget": budget, "loss": outcome["records"][-1][1]}
     return {"optimizers": outcomes}

@@ -17,7 +17,7 @@ from advopt.search.surrogate import Proposal, Surrogate
 from advopt.space import Space
 
 CHOICE_FLOOR = 0.3  # about this many choices in a draw differ from the favourites, however sure those are
-FULL_RATE_CHOICES = 6  # with more, each has less say in a rank, so they learn more slowly
+FULL_RATE_CHOICES = 3  # with more, each has less say in a rank, so they learn more slowly
 RADIUS = 2.0  # a proposal goes at first this many times as far as a typical draw
 LONGEST_WAIT = 8  # generations between fits while the surrogate keeps failing
 NEAR = 0.3  # a minimum within this share of a typical draw's distance shows that the search is too wide

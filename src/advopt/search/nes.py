@@ -31,6 +31,11 @@ ROUNDING = 1e-10  # a relative change in a loss below this is arithmetic, not no
 SPREAD_DRAWS = 64  # to measure the widths for display
 
 
+def smallest_population(space: Space) -> int:
+    """CMA-ES's default, which is about the least that still learns a covariance."""
+    return int(4 + 3 * math.log(max(len(space), 2)))
+
+
 @dataclass(frozen=True)
 class Strategy(SearchMethod):
     """The settings of a natural evolution strategy. The defaults need no tuning.
@@ -132,7 +137,7 @@ class Evolution(Optimizer):
     def __init__(self, strategy: Strategy, space: Space, seed: int) -> None:
         self.strategy, self.space, self.rng = strategy, space, seeds.generator(seed, "nes")
         crowd = 1 if space.ordered.all() else CHOICE_CROWD
-        population = strategy.population or crowd * int(4 + 3 * math.log(max(len(space), 2)))
+        population = strategy.population or crowd * smallest_population(space)
         self.restarts = Restarts(space, int(population), strategy.width, self.rng, swaps=not strategy.plain)
         self.tally: noise.Tally | None = None
         self.batches = self.descents = 0
