@@ -1,4 +1,4 @@
-"""The three experiments of "Adaptive divergence for rapid adversarial optimization", and its Figures 2, 3, 5 and 6.
+"""The experiments of Borisyak, Gaintseva and Ustyuzhanin (2020), with their Figures 2, 3, 5 and 6.
 
     python benchmarks/paper.py [xor] [alphas] [alignment] [time]
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from advopt.result import Result as Result
     from advopt.result import Step as Step
     from advopt.samples import Samples as Samples
+    from advopt.scanning import scan as scan
     from advopt.search.distributions import SearchDistribution as SearchDistribution
     from advopt.simulation.pseudodata import pseudo_data as pseudo_data
     from advopt.simulation.pythia.adapter import Pythia as Pythia
@@ -51,6 +52,7 @@ _HOMES = {
     "Pooled": "methods.pooled",
     "adaptive_divergence": "divergence.adaptive",
     "AVO": "methods.avo",
+    "scan": "scanning",
     "Bayesian": "methods.bayesian",
     "Family": "divergence.family",
     "BoostedTrees": "divergence.boosted",

@@ -12,6 +12,8 @@ from advopt.errors import AdvoptError
 COMMANDS = {
     "calibrate": "fit a simulator's parameters to data",
     "minimize": "minimize a black-box loss, or fill the holes of a program sketch",
+    "divergence": "measure how far apart two files of events are",
+    "scan": "plot divergences along one parameter",
     "fit": "train one discriminator on two samples, with the Lightning CLI",
 }
 

@@ -16,6 +16,7 @@ import numpy as np
 from advopt import seeds
 from advopt.divergence.capacity import LOG_2
 from advopt.errors import InputError
+from advopt.result import format_value
 from advopt.samples import Samples
 
 if TYPE_CHECKING:
@@ -48,6 +49,13 @@ class Divergence:
     capacity: float
     gap: float
     training: float
+
+    def __str__(self) -> str:
+        return (
+            f"divergence  {format_value(self.value, self.stderr)} nats, of at most {LOG_2:.3f}\n"
+            f"capacity    {self.capacity:.2f}\n"
+            f"loss gap    {self.gap:.3f}; the larger it is, the more the value is too low"
+        )
 
     def metrics(self) -> dict[str, float]:
         """For the dashboard."""
@@ -161,16 +169,16 @@ def split(samples: Samples, rng: np.random.Generator) -> Halves:
     return samples[rng.permutation(order[::2])], samples[rng.permutation(order[1::2])]
 
 
+def checked_halves(samples: Samples, rng: np.random.Generator) -> Halves:
+    if len(samples) < MIN_EVENTS:
+        raise InputError(f"each sample needs at least {MIN_EVENTS} events, got {len(samples)}")
+    parts = split(samples, rng)
+    if not usable(*parts):
+        raise InputError("the weights in each half of a sample must add up to a positive number")
+    return parts
+
+
 def halves(p: Any, q: Any, seed: int) -> tuple[Halves, Halves]:
     """Two samples, checked against each other and each split at random."""
-    first = Samples.of(p)
-    second = Samples.of(q).matching(first)
-    if min(len(first), len(second)) < MIN_EVENTS:
-        raise InputError(
-            f"each sample needs at least {MIN_EVENTS} events, got {len(first)} and {len(second)}"
-        )
-    rng = seeds.generator(seeds.checked(seed), "halves")
-    parts = split(first, rng), split(second, rng)
-    if not usable(*parts[0], *parts[1]):
-        raise InputError("the weights in each half of each sample must add up to a positive number")
-    return parts
+    first, rng = Samples.of(p), seeds.generator(seeds.checked(seed), "halves")
+    return checked_halves(first, rng), checked_halves(Samples.of(q).matching(first), rng)

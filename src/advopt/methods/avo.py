@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from advopt import seeds
-from advopt.divergence.checks import check_share
+from advopt.divergence.checks import centre_at, check_share
 from advopt.divergence.family import Family, Member, split, usable
 from advopt.divergence.neural.family import Neural
 from advopt.divergence.sample_size import UNKNOWN
@@ -114,16 +114,11 @@ class AVO(SearchThenPool):
             yield Guess(centre, cloud.std(axis=0), divergence.metrics() | {"sample size": cost}, [cost])
 
     def _centre(self, space: Space) -> np.ndarray:
-        centre = np.full(len(space), 0.5)
-        for name, value in (self.start or {}).items():
-            if name not in space.names or not space.ordered[axis := space.names.index(name)]:
-                raise InputError(f"start names {name!r}, which is not a real or integer parameter of {space}")
-            try:
-                centre[axis] = space.parameters[name].encode(value)
-            except (TypeError, ValueError):
-                centre[axis] = math.nan
-            if not 0 <= centre[axis] <= 1:
-                raise InputError(f"the start {value!r} is outside the range of {name!r}")
+        centre = centre_at(space, self.start or {})
+        if choices := [name for name in self.start or {} if not space.ordered[space.names.index(name)]]:
+            raise InputError(
+                f"a choice starts with all its values equally likely; take {choices} out of start"
+            )
         return centre
 
 

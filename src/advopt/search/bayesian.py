@@ -204,7 +204,7 @@ class _Warp:
 def _contained(rng: np.random.Generator) -> Iterator[None]:
     """BoTorch needs gradients, draws from torch's global generator, and warns about routine jitter."""
     with (
-        warnings.catch_warnings(),
+        warnings.catch_warnings(record=True),
         torch.random.fork_rng(devices=[]),
         torch.inference_mode(False),
         torch.enable_grad(),

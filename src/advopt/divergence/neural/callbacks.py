@@ -29,18 +29,19 @@ class CapacitySchedule(Callback):
     Args:
         regularizer: What to schedule. "full" leaves the network at full capacity.
         decay: Of the moving average.
-        fixed: Hold the capacity at this value, for one member of the family.
+        target: Go to this capacity whatever the loss, for one member of the family. It is approached at the
+            moving average's pace, since a network that starts heavily regularized hardly learns.
     """
 
     def __init__(
-        self, regularizer: Regularizer = "dropout", decay: float = 0.99, fixed: float | None = None
+        self, regularizer: Regularizer = "dropout", decay: float = 0.99, target: float | None = None
     ) -> None:
         check_option("capacity", regularizer, Regularizer)
         if not 0 <= decay < 1:
             raise InputError(f"decay must be in [0, 1), got {decay}")
-        if fixed is not None and not 0 <= fixed <= 1:
-            raise InputError(f"a fixed capacity must be from 0 to 1, got {fixed}")
-        self.regularizer, self.decay, self.fixed = regularizer, decay, fixed
+        if target is not None and not 0 <= target <= 1:
+            raise InputError(f"the target capacity must be from 0 to 1, got {target}")
+        self.regularizer, self.decay, self.target = regularizer, decay, target
         self.average: float | None = None
         self.capacity, self.strength = 1.0, 0.0
 
@@ -53,8 +54,11 @@ class CapacitySchedule(Callback):
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
     ) -> None:
         assert self.average is not None
-        dropping = self.regularizer == "dropout" and self.strength > 0 and self.fixed is None
-        loss = float(module.plain_loss(batch) if dropping else outputs["fit"])
+        if self.target is not None:
+            loss = self.target * module.chance_loss
+        else:
+            dropping = self.regularizer == "dropout" and self.strength > 0
+            loss = float(module.plain_loss(batch) if dropping else outputs["fit"])
         self.average = self.decay * self.average + (1 - self.decay) * loss
         self._regularize(module, self.average)
         if trainer.logger:
@@ -63,7 +67,7 @@ class CapacitySchedule(Callback):
     def _regularize(self, module: Any, average: float) -> None:
         if self.regularizer == "full":
             return
-        self.capacity = capacity_at(average, module.chance_loss) if self.fixed is None else self.fixed
+        self.capacity = capacity_at(average, module.chance_loss)
         if self.regularizer == "dropout":
             self.strength = dropout_probability(self.capacity)
             module.set_dropout(self.strength)

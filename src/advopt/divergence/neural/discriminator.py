@@ -96,7 +96,7 @@ class Discriminator(LightningModule):
         if self.classify:
             losses = functional.binary_cross_entropy_with_logits(outputs, batch.targets, reduction="none")
             return batch.weights * losses[:, 0]
-        # The weight multiplies the output, so that it is the weighted mean of the output that follows the target.
+        # The weight multiplies the output, so that the output's weighted mean follows the target.
         return (batch.weights[:, None] * outputs - batch.targets).square().mean(dim=1)
 
     @torch.no_grad()
