@@ -36,7 +36,7 @@ def run(size, seed):
 def main():
     rows = []
     for size in BUDGETS:
-        (record,) = run_seeds(f"nes-scaling-{size}", [1000], lambda seed, size=size: run(size, seed))
+        (record,) = run_seeds(f"nes-scaling-{size}", [2000], lambda seed, size=size: run(size, seed))
         for name, outcome in record["optimizers"].items():
             rows.append(
                 [size, name, f"{1e6 * outcome['cpu']:,.0f}", f"{outcome['budget']:,}", outcome["loss"]]

@@ -19,6 +19,7 @@ NARROWEST = 1e-16  # doubles in the unit cube resolve no less
 INTEGER_WIDTH = 0.2  # in integers; about one draw in a hundred still tries a neighbouring value
 PLATEAU_GROWTH = 1.3  # where every loss is the same, look further
 SHAPE_BOOST = 1.5  # over CMA-ES's rate; steps in the Cholesky factor can't make the covariance indefinite
+SEPARABLE_MEMORY = 3  # times the root of n; with CMA-ES's n, a thousand widths stay too large for too long
 FASTEST_SHAPE = 0.5  # beyond this a step is no longer small, whatever the population
 
 
@@ -30,7 +31,8 @@ class Paths:
         n = len(levels)
         mu = 1 / np.sum(np.maximum(rank_weights(population), 0) ** 2).item()
         speed = SHAPE_BOOST if isinstance(gaussian, Gaussian) else (n + 2) / 3  # n numbers to learn, not n²/2
-        self.c_sigma = (mu + 2) / (n + mu + 5)
+        memory = n if isinstance(gaussian, Gaussian) else min(n, SEPARABLE_MEMORY * math.sqrt(n))
+        self.c_sigma = (mu + 2) / (memory + mu + 5)
         self.d_sigma = 1 + self.c_sigma + 2 * max(0, math.sqrt((mu - 1) / (n + 1)) - 1)
         self.c_c = (4 + mu / n) / (n + 4 + 2 * mu / n)
         self.c_mu = min(FASTEST_SHAPE, speed * 2 * (mu - 1.75 + 1 / mu) / ((n + 2) ** 2 + mu))
