@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import yaml
 from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser
 
@@ -26,6 +27,8 @@ def new_parser(command: str) -> LightningArgumentParser:
 def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[dict[str, Any], str]:
     """The options with their classes built, and the resolved config as YAML."""
     config: Namespace = parser.parse_args(list(arguments))
+    for file in config.get("config") or ():
+        _refuse_repeated_keys(yaml.compose(Path(file).read_bytes(), yaml.SafeLoader), str(file))
     resolved = parser.dump(config)
     try:
         options = dict(vars(parser.instantiate(config)))
@@ -35,6 +38,17 @@ def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[di
             cause = cause.__cause__
         raise cause or InputError(str(error)) from None
     return {name: value for name, value in options.items() if name != "config" and name[0] != "_"}, resolved
+
+
+def _refuse_repeated_keys(node: Any, file: str) -> None:
+    """YAML loaders keep the last of two equal keys, silently."""
+    if isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if key.value in seen:
+                raise InputError(f"{file}, line {key.start_mark.line + 1}: {key.value!r} is given twice")
+            seen.add(key.value)
+            _refuse_repeated_keys(value, file)
 
 
 def read_samples(file: EventFile) -> Samples:

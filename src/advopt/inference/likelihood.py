@@ -20,7 +20,7 @@ from advopt.search.tempering import temper
 
 PARTICLES = 400
 FINAL_SNAPSHOTS = 8  # of the particles, which bring the noise of an error down to about 2%
-REACH, FINAL_REACH = 1.2, 2.5  # the prior's width, relative to the support's
+REACH, FINAL_REACH = 1.2, 6.0  # the prior's width, relative to the support's
 SLOPE_STEP = 0.3  # in widths of the region
 TENSION = 0.003  # a smaller chi-squared probability means that no parameters reproduce the observed mean
 
@@ -108,7 +108,7 @@ class Likelihood:
         """Posterior points, for a prior that is the support's Gaussian made wider.
 
         Without that prior, the support's far corners, where nothing was simulated, would count for most. For
-        the final errors it is so wide that it narrows them by about 2% at most.
+        the final errors it is so wide that it narrows them by under 1%.
         """
         reach, snapshots = (FINAL_REACH, FINAL_SNAPSHOTS) if final else (REACH, 1)
 

@@ -31,7 +31,12 @@ class Moments:
 
 
 def block_moments(
-    pool: Pool, coordinates: np.ndarray, simulated: np.ndarray, observed: np.ndarray, weights: np.ndarray
+    pool: Pool,
+    coordinates: np.ndarray,
+    simulated: np.ndarray,
+    observed: np.ndarray,
+    weights: np.ndarray,
+    settled: bool,
 ) -> Moments:
     """From a statistic's held-out values on the pool, and its values and the weights on the observed side."""
     shares = weights / weights.sum()
@@ -69,6 +74,8 @@ def block_moments(
 
     effective = 1 / (shares @ shares)
     trust = effective / (effective + TRUSTED_EVENTS * projection.shape[1])
+    if settled and np.ptp(weights) == np.ptp(pool.weights) == 0:
+        trust = 0.0  # as in a likelihood fit: weighting by the data's own covariance would bias the estimate
     inflation = np.mean(pool.weights**2) / sign**2  # the simulation's noise includes that of its own weights
     spread = spread @ projection
     expected = np.eye(projection.shape[1]) / (inflation * effective)

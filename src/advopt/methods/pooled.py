@@ -121,7 +121,7 @@ class PooledRun:
         source = self.source
         budget = (events or source.budget) - self.first_event
         while (before := source.spent - self.first_event) < budget:
-            plan = rounds.next_round(self.space, before, budget)
+            plan = rounds.next_round(self.space, before, budget, self.observed.effective_size)
             rng = seeds.generator(self.seed, "round", source.rounds)
             if self.likelihood:
                 self._adapt(self.likelihood, plan.width, budget, rng)
@@ -171,6 +171,7 @@ class PooledRun:
             values @ directions,
             statistic(observed.values) @ directions,
             observed.event_weights,
+            settled=last,
         )
         return Likelihood.fit(self.region, pool.points, moments)
 

@@ -12,6 +12,7 @@ SCHEDULE = (
     (0.42, 0.35), (0.65, 0.1), (1.0, 0.0),
 )  # fmt: skip
 NETWORK_AT = (0.095, 0.275)  # shares after which the network is trained; ridge fits are redone every round
+PLENTY = 8  # rounds stay wide, which sharpens t and its slope, while this many times the data remain to spend
 MIN_BLOCK = 6  # events per point, so that blocks show their own noise
 MIN_ROUNDS = 5  # the first counts twice
 
@@ -32,13 +33,14 @@ def smallest_budget(space: Space) -> int:
     return MIN_ROUNDS * MIN_BLOCK * points_per_round(space)
 
 
-def next_round(space: Space, spent: int, budget: int) -> Round:
+def next_round(space: Space, spent: int, budget: int, observed: float) -> Round:
+    """The round after `spent` events, given the effective size of the observed sample."""
     points = points_per_round(space) * (1 if spent else 2)
     smallest, remaining = MIN_BLOCK * points, budget - spent
     for end, width in SCHEDULE:
         if (due := round(end * budget) - spent) >= smallest / 2:
-            if remaining - max(due, smallest) >= smallest:
-                return Round(points, max(due, smallest), width)
+            if (later := remaining - max(due, smallest)) >= smallest:
+                return Round(points, remaining - later, 1.0 if later > PLENTY * observed else width)
             break
     return Round(min(points, max(remaining // MIN_BLOCK, 1)), remaining, 0.0)
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,64 +34,72 @@ class Delimited:
         if not numeric:
             raise InputError("it holds no numbers")
         self.width = _usual_width([rows[index] for index in numeric])
-        # A title may hold a number, so the data start at the first row with about the usual count of them.
-        counts = {index: sum(map(bool, map(_NUMBER.fullmatch, rows[index]))) for index in numeric}
-        usual = Counter(counts.values()).most_common(1)[0][0]
-        self.start = next(
-            (i for i in numeric if len(rows[i]) >= self.width and 2 * counts[i] > usual), numeric[0]
-        )
-        above = [row for index, row in rows.items() if index < self.start]
-        self.names = above[-1] if above else None
+        # A title may hold a number too, so the data start at the first row shaped like the usual one.
+        shapes = {index: tuple(bool(_NUMBER.fullmatch(field)) for field in rows[index]) for index in numeric}
+        usual = Counter(reversed(shapes.values())).most_common(1)[0][0]
+        self.start = next(index for index in numeric if shapes[index] == usual)
+        headers = [index for index in rows if index < self.start and index not in shapes]
+        if headers:  # whatever follows the header is data, whatever its shape
+            self.start = next(index for index in rows if index > headers[-1])
+        else:
+            self.start = numeric[0]
+        self.names = rows[headers[-1]] if headers else self._commented_header(lines)
         if self.names and len(self.names) == self.width - 1 and self.separator == " ":
             self.names = ["rownames", *self.names]  # as R writes them
         if self.names and len(self.names) != self.width:
             raise InputError(
-                f"line {self.start + 1} has {self.width} fields, but the header above it has {len(self.names)}. "
-                "If the commas are decimal commas, set decimal: ','"
+                f"line {self.start + 1} has {self.width} fields, but the header above it has "
+                f"{len(self.names)}. If the commas are decimal commas, set decimal: ','"
             )
+
+    def _commented_header(self, lines: list[str]) -> list[str] | None:
+        """As numpy.savetxt writes one."""
+        fields = _fields(lines[self.start - 1].lstrip("# "), self.separator) if self.start else []
+        return fields if len(fields) == self.width else None
 
     def _split(self, lines: list[str]) -> tuple[str, dict[int, list[str]]]:
         for separator in SEPARATORS:
             if separator == self.decimal:
                 continue
-            stripped = [" ".join(line.split()) for line in lines] if separator == " " else lines
             rows = {
-                index: [
-                    field.strip()
-                    for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                ]
-                for index, line in enumerate(stripped)
-                if line.strip(f'" \t{separator}') and not line.lstrip().startswith("#")
+                index: _fields(line, separator)
+                for index, line in enumerate(lines)
+                if line.strip(f'" \t{separator}') and not _is_comment(line)
             }
             if rows and _usual_width(list(rows.values())) > 1:
                 return separator, rows
-        lone = {
-            index: [line.strip('" \t')] for index, line in enumerate(lines) if line.strip()[:1] not in "#"
+        return "\t", {
+            i: _fields(line, "\t")
+            for i, line in enumerate(lines)
+            if line.strip('" \t') and not _is_comment(line)
         }
-        return "\t", lone
 
     def read(self, positions: Sequence[int]) -> list[np.ndarray]:
         """Those columns: numbers where every entry is one, otherwise text."""
-        table = self._parse(usecols=sorted(set(positions)))
-        if table.isna().all(axis=1).any():  # blank rows, or missing values: the other columns tell which
-            table = table[self._parse().notna().any(axis=1)]
-        return [self._convert(table[position]) for position in positions]
-
-    def _parse(self, **options: Any) -> pd.DataFrame:
-        return pd.read_csv(
+        table = pd.read_csv(
             self.path,
             sep=r"\s+" if self.separator == " " else self.separator,
             header=None,
             names=range(self.width),
-            index_col=False,
-            skiprows=self.start,
+            usecols=positions,
+            skiprows=self._other_lines(),
             skipinitialspace=True,
-            comment="#",
             encoding="utf-8-sig",
-            float_precision="round_trip",
-            low_memory=False,
-            **options,
         )
+        return [self._convert(table[position]) for position in positions]
+
+    def _other_lines(self) -> set[int]:
+        """The lines that are not data. pandas would take a row with a field too many without a word."""
+        others, filler = set(range(self.start)), f'" \t\n{self.separator}'
+        with self.path.open(encoding="utf-8-sig") as file:
+            for index, line in islice(enumerate(file), self.start, None):
+                if not line.lstrip(filler) or _is_comment(line):
+                    others.add(index)
+                elif line.count(self.separator) != self.width - 1:
+                    fields = _fields(line, self.separator)
+                    if len(fields) < self.width or any(fields[self.width :]):
+                        raise InputError(f"line {index + 1} has {len(fields)} fields, not {self.width}")
+        return others
 
     def _convert(self, column: pd.Series) -> np.ndarray:
         if pd.api.types.is_numeric_dtype(column):
@@ -110,6 +117,17 @@ class Delimited:
             return numbers.to_numpy(object, na_value=np.nan).astype(float)
         except ValueError:
             return text.to_numpy(object, na_value="")
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line
+    return [
+        field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    ]
 
 
 def _usual_width(rows: list[list[str]]) -> int:

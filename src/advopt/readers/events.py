@@ -149,7 +149,7 @@ def _numbers(column: np.ndarray, label: str) -> np.ndarray:
         words = column[pd.isna(pd.to_numeric(np.char.replace(column.astype(str), ",", "."), errors="coerce"))]
         if len(words):
             raise InputError(
-                f"column {label!r} holds text, such as {words[0]!r}; choose numbers with `columns`"
+                f"column {label!r} holds text, such as {str(words[0])!r}; choose numbers with `columns`"
             )
         return column.astype(float)
     return column
