@@ -10,7 +10,6 @@ from advopt.inference.likelihood import Likelihood
 from advopt.result import format_value
 
 POOR_FIT = 1e-3  # p-value
-POOR_MATCH = 1e-5  # the chi-squared probability of the matched means is approximate, so it must be clearer
 UNCONSTRAINED = 0.18  # of the range; a parameter that does nothing has 0.29
 DEGENERATE = 0.95  # correlation
 AT_BOUND = 2.0  # standard deviations
@@ -25,14 +24,11 @@ class Flag:
     invalidates: bool
 
 
-def raise_flags(
-    estimate: Estimate, likelihood: Likelihood, latest: np.ndarray, test: FitTest, match: float
-) -> list[Flag]:
+def raise_flags(estimate: Estimate, likelihood: Likelihood, latest: np.ndarray, test: FitTest) -> list[Flag]:
     """Everything that is wrong or notable, the gravest first.
 
     Args:
         latest: The points of the last round.
-        match: The probability of the mismatch that no parameters remove from the statistic's mean.
     """
     space, own = estimate.space, estimate.draws[~estimate.rivals]
     names, spread = np.array(space.names), own.std(axis=0)
@@ -43,7 +39,7 @@ def raise_flags(
     flags = []
     if not _converged(estimate, likelihood, latest):
         flags.append(Flag("not converged: the search was still moving when the budget ran out", True))
-    if test.p_value < POOR_FIT or match < POOR_MATCH:
+    if test.p_value < POOR_FIT:
         where = f", most clearly in {', '.join(test.columns)}" if test.columns else ""
         flags.append(Flag(f"poor fit: the fitted simulation differs from the data{where}", True))
     if estimate.rivals.mean() > RIVAL_SHARE:

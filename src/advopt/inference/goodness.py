@@ -1,9 +1,11 @@
 """The fit test: can a discriminator at full capacity tell the data from the fitted simulation?
 
 It trains on half of each sample. On the other halves, its mean output is compared between the two. If the
-distributions are the same, that difference is normal around zero, whatever the discriminator learnt.
+distributions are the same, that difference is normal around zero, whatever the discriminator learnt. The part
+of the output that a small change of the parameters would move is taken out first, since those were fitted.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +23,7 @@ from advopt.samples import Samples
 
 MAX_RATIO = 3  # more events on one side than this times the other's add little power
 MAX_EVENTS = 200_000  # per side
+MATCH_SHARE = 0.02  # of the test's false alarms; small, since the probability of a mismatch is approximate
 TELLING = 3.5  # standard deviations by which a column alone must differ to be named
 MAX_NAMED = 5
 
@@ -33,7 +36,20 @@ class FitTest:
     columns: list[str]
 
 
-def fit_test(observed: Samples, simulated: Samples, model: Discriminator, seed: int) -> FitTest:
+def fit_test(
+    observed: Samples,
+    simulated: Samples,
+    model: Discriminator,
+    scores: Callable[[np.ndarray], np.ndarray],
+    match: float,
+    seed: int,
+) -> FitTest:
+    """Compare the data with events simulated close to the estimate.
+
+    Args:
+        scores: Gives for some events the statistics (n, k) whose means the fit has matched.
+        match: The probability of the mismatch that remains in them, as at a bound. It joins the p-value.
+    """
     rng = seeds.generator(seed, "fit test")
     limit = min(MAX_RATIO * min(len(observed), len(simulated)), MAX_EVENTS)
     (p_train, p_test), (q_train, q_test) = (
@@ -46,11 +62,16 @@ def fit_test(observed: Samples, simulated: Samples, model: Discriminator, seed: 
     examples = Examples(events, labels, weights, numbers, reference=events[:REFERENCE_EVENTS])
     network = CrossFit(model, examples, seeds.derive(seed, "fit test network"))
     statistic, _ = fit_statistic(examples, network)
-    outputs = statistic(p_test.values), statistic(q_test.values)
-    # A discriminator that learnt nothing gives a constant. The network's own output still makes a valid test.
-    if not np.ptp(np.concatenate(outputs)):
-        outputs = network(p_test.values).numpy(), network(q_test.values).numpy()
-    p_value = float(norm.sf(_separation(p_test, q_test, *outputs)[0]))
+    tested = np.concatenate([p_test.values, q_test.values])
+    outputs = statistic(tested)
+    if not np.ptp(outputs):  # nothing was learnt, but the network's own output still makes a valid test
+        outputs = network(tested).double().numpy()
+    fitted = np.column_stack([np.ones(len(tested)), scores(tested)])
+    remainder = outputs - fitted @ np.linalg.lstsq(fitted, outputs, rcond=1e-6)[0]
+    # With few distinct events, the scores can span every function. Then nothing is left to test.
+    left = remainder.std() > 1e-3 * outputs.std()
+    separation = _separation(p_test, q_test, remainder)[0] if left else -np.inf
+    p_value = float(min(norm.sf(separation) / (1 - MATCH_SHARE), match / MATCH_SHARE, 1))
 
     def shapes(chunk: torch.Tensor) -> torch.Tensor:
         scaled = statistic.scaler(chunk).flatten(1)
@@ -58,22 +79,19 @@ def fit_test(observed: Samples, simulated: Samples, model: Discriminator, seed: 
 
     if len(observed.event_shape) > 1:
         return FitTest(p_value, [])
-    differences = _separation(
-        p_test, q_test, *(in_chunks(shapes, s.values).numpy() for s in (p_test, q_test))
-    )
+    differences = _separation(p_test, q_test, in_chunks(shapes, tested).double().numpy())
     telling = np.abs(differences).reshape(3, -1).max(axis=0)
     return FitTest(
         p_value, [observed.label(c) for c in np.argsort(-telling)[:MAX_NAMED] if telling[c] > TELLING]
     )
 
 
-def _separation(p: Samples, q: Samples, values_p: np.ndarray, values_q: np.ndarray) -> np.ndarray:
-    """The difference of weighted means in standard deviations, for each column of the values."""
+def _separation(p: Samples, q: Samples, values: np.ndarray) -> np.ndarray:
+    """The difference of weighted means in standard deviations, per column of values for p, then q."""
     shares = np.concatenate(
         [p.event_weights / p.event_weights.sum(), -q.event_weights / q.event_weights.sum()]
     )
-    values = np.concatenate([values_p, values_q]).astype(np.float64)
-    values -= values.mean(axis=0)
+    values = values - values.mean(axis=0)
     variance = shares**2 @ values**2
     if p.weights is None and q.weights is None:  # the pooled variance holds up better in a small sample
         variance = shares @ shares * values.var(axis=0)

@@ -31,6 +31,7 @@ class Likelihood:
 
     Attributes:
         covariance: Of the observed mean.
+        projection: From the statistic's outputs to the combinations that are matched.
         caution: Multiplies the variance of the response.
         offset: The part of the mismatch that no parameters can remove.
     """
@@ -39,22 +40,24 @@ class Likelihood:
     response: Response
     covariance: Tensor
     observed_events: float
+    projection: np.ndarray
     caution: float = 1.0
     offset: Tensor | float = 0.0
 
     @classmethod
     def fit(cls, region: Region, points: np.ndarray, moments: Moments) -> "Likelihood":
         response = Response(region.coordinates(points), moments.means, moments.variances)
-        kept = np.ix_(response.kept, response.kept)
+        covariance = torch.from_numpy(moments.observed_covariance[np.ix_(response.kept, response.kept)])
         return cls(
-            region, response, torch.from_numpy(moments.observed_covariance[kept]), moments.observed_events
+            region, response, covariance, moments.observed_events, moments.projection[:, response.kept]
         )
 
     @classmethod
     def flat(cls, region: Region, points: np.ndarray) -> "Likelihood":
         """For blocks that all lie at one point, and so say nothing about any other."""
+        nothing = np.zeros((0, 0))
         return cls.fit(
-            region, points, Moments(np.zeros((len(points), 0)), np.ones(len(points)), np.zeros((0, 0)), 1.0)
+            region, points, Moments(np.zeros((len(points), 0)), np.ones(len(points)), nothing, 1, nothing)
         )
 
     def predict(self, points: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -90,6 +93,10 @@ class Likelihood:
         return (
             (slopes @ torch.linalg.solve(self.covariance * self.observed_events, slopes.mT)).mean(0).numpy()
         )
+
+    def scores(self, point: np.ndarray) -> np.ndarray:
+        """The combinations (outputs, coordinates) of the statistic's outputs that the fit at a point adjusts."""
+        return self.projection @ torch.linalg.solve(self.covariance, self._slopes(point[None])[0].T).numpy()
 
     def simulation_share(self, point: np.ndarray) -> float:
         """The share of the variance at a point that comes from the simulated sample."""

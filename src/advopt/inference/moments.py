@@ -6,9 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from advopt.inference.pool import Pool
+from advopt.samples import Samples
 
 MIN_NOVELTY = 0.02  # the share of its variance that a statistic must not have in common with earlier ones
 NOISE_FLOOR = 1e-8  # relative to the total variance, for statistics that are constant within blocks
+MIN_SIGN = 0.05  # a smaller mean sign of the weights cannot be told from zero
 NEIGHBOURS = 10  # blocks from which a block's noise is measured
 TRUSTED_EVENTS = 30  # per statistic: with fewer observed events, their covariance leans on the simulation's
 
@@ -22,66 +24,59 @@ class Moments:
         variances: Of each block's means, shape (blocks,).
         observed_covariance: Of the observed mean, shape (k, k).
         observed_events: The effective size of the observed sample.
+        projection: From the statistic's outputs to these, shape (outputs, k).
     """
 
     means: np.ndarray
     variances: np.ndarray
     observed_covariance: np.ndarray
     observed_events: float
+    projection: np.ndarray
 
 
 def block_moments(
-    pool: Pool,
-    coordinates: np.ndarray,
-    simulated: np.ndarray,
-    observed: np.ndarray,
-    weights: np.ndarray,
-    settled: bool,
+    pool: Pool, coordinates: np.ndarray, simulated: np.ndarray, observed: Samples, settled: bool
 ) -> Moments:
-    """From a statistic's held-out values on the pool, and its values and the weights on the observed side."""
-    shares = weights / weights.sum()
-    centre = shares @ observed
-    spread = (observed - centre) * shares[:, None]
+    """From a statistic's held-out values on the pool, and its values on the observed events.
+
+    Args:
+        settled: Whether the recent blocks lie at the estimate, and so show the noise that the data have.
+    """
+    shares = observed.event_weights / observed.event_weights.sum()
+    centre = shares @ observed.values
 
     # Dividing by sum |w| cannot blow up when weights are negative, and leaves the root where it is.
     sizes = np.abs(pool.weights)[:, None]
-    signed = np.sign(pool.weights)[:, None] * (simulated - centre)
+    sign = max(pool.weights.mean(), MIN_SIGN)
+    signed = np.sign(pool.weights)[:, None] * (simulated - centre) / sign
     means = pool.means(sizes * signed)
     residuals = sizes * (signed - pool.per_event(means))
-    means += (
-        pool.means(sizes * residuals) / pool.sizes[:, None]
-    )  # the bias of a ratio, which adds up over blocks
-    sign = max(pool.weights.mean(), 0.05)
-    means, residuals = means / sign, residuals / sign
+    # A ratio of sums has a bias, which would add up over blocks.
+    means += pool.means(sizes * residuals) / pool.sizes[:, None]
 
     rows = residuals[pool.per_event(pool.recent)]
     within = rows.T @ rows / max(len(rows) - pool.recent.sum(), 1)
     projection = _decorrelate(within, within + np.atleast_2d(np.cov(means.T, aweights=pool.sizes)))
+    variances = _noise(pool, coordinates, residuals @ projection[:, : coordinates.shape[1]]) / pool.sizes
 
-    # A block's own variance is correlated with its mean and would bias the fit, so its neighbours' is used.
-    leading = (residuals @ projection[:, : coordinates.shape[1]]) ** 2
-    squares = pool.means(leading.sum(axis=1) / max(leading.shape[1], 1)) * pool.sizes
-    near = (
-        KDTree(coordinates)
-        .query(coordinates, min(NEIGHBOURS + 1, len(coordinates)))[1]
-        .reshape(len(means), -1)
-    )
-    others = near != np.arange(len(near))[:, None]
-    noise = ((squares[near] * others).sum(axis=1) + TRUSTED_EVENTS) / (
-        ((pool.sizes[near] - 1) * others).sum(axis=1) + TRUSTED_EVENTS
-    )
-    variances = noise / pool.sizes
-
-    effective = 1 / (shares @ shares)
+    effective = observed.effective_size
     trust = effective / (effective + TRUSTED_EVENTS * projection.shape[1])
-    if settled and np.ptp(weights) == np.ptp(pool.weights) == 0:
+    if settled and np.ptp(shares) == np.ptp(pool.weights) == 0:
         trust = 0.0  # as in a likelihood fit: weighting by the data's own covariance would bias the estimate
     inflation = np.mean(pool.weights**2) / sign**2  # the simulation's noise includes that of its own weights
-    spread = spread @ projection
     expected = np.eye(projection.shape[1]) / (inflation * effective)
-    return Moments(
-        means @ projection, variances, trust * spread.T @ spread + (1 - trust) * expected, effective
-    )
+    spread = (observed.values - centre) @ projection * shares[:, None]
+    covariance = trust * spread.T @ spread + (1 - trust) * expected
+    return Moments(means @ projection, variances, covariance, effective, projection)
+
+
+def _noise(pool: Pool, coordinates: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """One event's variance near each block. The block's own is correlated with its mean, and is left out."""
+    squares = pool.means((residuals**2).sum(axis=1)) * pool.sizes / max(residuals.shape[1], 1)
+    _, near = KDTree(coordinates).query(coordinates, min(NEIGHBOURS + 1, len(coordinates)))
+    others = near != np.arange(len(near))[:, None]
+    total, freedom = ((values[near] * others).sum(axis=1) for values in (squares, pool.sizes - 1))
+    return (total + TRUSTED_EVENTS) / (freedom + TRUSTED_EVENTS)
 
 
 def _decorrelate(within: np.ndarray, total: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ rounds spread nearly as wide as one event can resolve, which is what teaches t. 
 standard error, which is what measures its mean.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from scipy.stats import qmc
@@ -36,6 +36,7 @@ from advopt.space import Space
 
 CAUTION = 2.0  # the search follows a posterior with this many times the variance
 MIN_WIDTH = 0.002  # even the last round is blurred a little, so that no two points are the same
+DOUBT = 0.15  # of the choices in wide rounds are drawn anew: a young statistic may rule one out wrongly
 FIRST_TRY = 8  # with a precision to reach, the first attempt spends this many smallest budgets
 MIN_GROWTH, MAX_GROWTH = 1.6, 4.0  # and each further attempt multiplies the events by a factor between these
 
@@ -114,6 +115,7 @@ class PooledRun:
         self.network: CrossFit | None = None
         self.likelihood: Likelihood | None = None
         self.latest: list[Block] = []
+        self.statistic: Callable[[np.ndarray], np.ndarray] = _nothing
         self.blind = False
 
     def finish(self, events: int | None = None) -> Result:
@@ -153,6 +155,7 @@ class PooledRun:
         targets = pool.per_event(self.region.functions(pool.points))
         varying = np.ptp(targets, axis=0) > 0
         if not varying.any():
+            self.statistic = _nothing
             return Likelihood.flat(self.region, pool.points)
         targets = (targets - targets.mean(axis=0))[:, varying] / targets.std(axis=0)[varying]
         reference = self.observed.values[self.order[:REFERENCE_EVENTS]]
@@ -165,14 +168,9 @@ class PooledRun:
         observed = self.observed
         if not last and len(observed) > 2 * source.spent and observed.weights is None:  # enough to steer by
             observed = observed[self.order[: 2 * source.spent]]
-        moments = block_moments(
-            pool,
-            coordinates,
-            values @ directions,
-            statistic(observed.values) @ directions,
-            observed.event_weights,
-            settled=last,
-        )
+        self.statistic = lambda events: statistic(events) @ directions
+        seen = Samples(self.statistic(observed.values), observed.weights)
+        moments = block_moments(pool, coordinates, values @ directions, seen, settled=last)
         return Likelihood.fit(self.region, pool.points, moments)
 
     def _adapt(self, likelihood: Likelihood, width: float, budget: int, rng: np.random.Generator) -> None:
@@ -182,6 +180,8 @@ class PooledRun:
         posterior = likelihood.cautious(CAUTION).sample(self.support, rng)
         full_width = rounds.learning_width(len(self.space), self.observed.flat.shape[1], budget)
         centres = posterior[balanced(find_basins(posterior[:, self.space.ordered]), rng)]
+        if width == 1:
+            centres = self.region.doubt(centres, DOUBT, rng)
 
         def blurred(width: float) -> np.ndarray:
             return self.region.blur(centres, lambda points: likelihood.information(points) / width**2, rng)
@@ -208,13 +208,17 @@ class PooledRun:
         likelihood, match = likelihood.reconciled(self.support, self._latest_points, rng)
         estimate = Estimate.of(likelihood, likelihood.sample(self.support, rng, final=True))
         self._report(estimate)
-        # The last round lies within about a standard error of the estimate, too close for a test to notice.
+        # The last round lies within about a standard error of the estimate.
         alike = (self._latest_points == estimate.point)[:, ~self.space.ordered].all(axis=1)
         blocks = [block for block, keep in zip(self.latest, alike, strict=True) if keep or alike.mean() < 0.5]
-        test = fit_test(
-            self.observed, Samples.concatenate([b.samples for b in blocks]), self.model, self.seed
+        simulated, scores = (
+            Samples.concatenate([block.samples for block in blocks]),
+            likelihood.scores(estimate.point),
         )
-        flags = raise_flags(estimate, likelihood, self._latest_points, test, match)
+        test = fit_test(
+            self.observed, simulated, self.model, lambda x: self.statistic(x) @ scores, match, self.seed
+        )
+        flags = raise_flags(estimate, likelihood, self._latest_points, test)
         return Result(
             params=estimate.params,
             errors=estimate.errors,
@@ -226,3 +230,7 @@ class PooledRun:
             history=list(self.history),
             simulation_share=likelihood.simulation_share(estimate.point),
         )
+
+
+def _nothing(events: np.ndarray) -> np.ndarray:
+    return np.zeros((len(events), 0))

@@ -8,8 +8,8 @@ from advopt.space import Space
 
 # Rounds end at these shares of the budget, and spread their points this many times the learning width.
 SCHEDULE = (
-    (0.02, 1.0), (0.04, 1.0), (0.065, 1.0), (0.1, 1.0), (0.15, 1.0), (0.21, 1.0), (0.28, 1.0),
-    (0.42, 0.35), (0.65, 0.1), (1.0, 0.0),
+    (0.02, 1.0), (0.04, 1.0), (0.065, 1.0), (0.1, 1.0), (0.15, 1.0), (0.21, 1.0), (0.28, 0.8),
+    (0.38, 0.35), (0.5, 0.1), (0.7, 0.03), (1.0, 0.0),
 )  # fmt: skip
 NETWORK_AT = (0.095, 0.275)  # shares after which the network is trained; ridge fits are redone every round
 PLENTY = 8  # rounds stay wide, which sharpens t and its slope, while this many times the data remain to spend
@@ -52,7 +52,7 @@ def network_due(before: int, after: int, budget: int) -> bool:
 def learning_width(parameters: int, columns: int, budget: int) -> float:
     """How wide the early rounds spread, in units of what one event resolves.
 
-    The statistic's noise falls as columns / (events * width^2), while the cost of a curved response grows
-    about as width^4, and with the number of parameters.
+    The noise of the statistic and of its slope falls as columns / (events * width^2), while the cost of a curved
+    response grows with the width and the number of parameters. The powers are a compromise found by trial.
     """
-    return min(2.0 * (columns / budget) ** (1 / 6), 0.9) / parameters**0.25
+    return min(10 * columns ** (1 / 6) / budget ** (1 / 3), 0.9) / parameters**0.25

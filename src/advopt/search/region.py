@@ -102,6 +102,11 @@ class Region:
                 )
         return blurred
 
+    def doubt(self, points: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+        """Draw a share of the choices anew, among all their values."""
+        anew = (rng.random(points.shape) < share) & ~self.space.ordered
+        return np.where(anew, rng.random(points.shape), points) if self.choices else points
+
 
 def _jitter(points: np.ndarray, directions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A standard normal amount of each direction, truncated to the unit cube by Gibbs sampling."""
