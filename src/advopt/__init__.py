@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from advopt.divergence.neural.discriminator import Discriminator as Discriminator
     from advopt.divergence.neural.family import Neural as Neural
     from advopt.divergence.neural.nested import NestedWidths as NestedWidths
+    from advopt.divergence.neural.particle_network import ParticleNetwork as ParticleNetwork
     from advopt.errors import AdvoptError as AdvoptError
     from advopt.methods.avo import AVO as AVO
     from advopt.methods.bayesian import Bayesian as Bayesian
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from advopt.simulation.pythia.adapter import Pythia as Pythia
     from advopt.simulation.pythia.detector import spherical_detector as spherical_detector
     from advopt.simulation.pythia.observables import tune_observables as tune_observables
+    from advopt.simulation.pythia.particle_lists import as_lists as as_lists
+    from advopt.simulation.pythia.particle_lists import particle_lists as particle_lists
     from advopt.simulation.pythia.particles import Particles as Particles
     from advopt.sketch.holes import Comparison as Comparison
     from advopt.sketch.holes import Constant as Constant
@@ -63,10 +66,13 @@ _HOMES = {
     "Discriminator": "divergence.neural.discriminator",
     "MLP": "divergence.neural.discriminator",
     "CNN": "divergence.neural.discriminator",
+    "ParticleNetwork": "divergence.neural.particle_network",
     "CapacitySchedule": "divergence.neural.callbacks",
     "Pythia": "simulation.pythia.adapter",
     "Particles": "simulation.pythia.particles",
     "tune_observables": "simulation.pythia.observables",
+    "particle_lists": "simulation.pythia.particle_lists",
+    "as_lists": "simulation.pythia.particle_lists",
     "spherical_detector": "simulation.pythia.detector",
     "pseudo_data": "simulation.pseudodata",
     "minimize": "minimization",

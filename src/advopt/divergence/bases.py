@@ -11,8 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from advopt.divergence.neural.particles import pool, unpack
 from advopt.divergence.scaling import is_image
 from advopt.divergence.screening import telling_columns
+from advopt.lists import is_list
 
 Basis = Callable[[Tensor], Tensor]
 
@@ -22,6 +24,8 @@ MAX_COLUMNS = 1024  # more columns than this are averaged with their neighbours
 MAX_KNOTS = 32
 MAX_RADIAL_COLUMNS = 8  # beyond, a few hundred bumps cannot tile the space
 RADIAL_CENTRES = 192
+MAX_PAIRED = 8  # features of a particle that are also binned in pairs
+LIST_SAMPLE = 1024  # lists from which bin edges are chosen
 
 
 def bases(events: Tensor, targets: Tensor, weights: Tensor) -> list[Basis]:
@@ -29,6 +33,9 @@ def bases(events: Tensor, targets: Tensor, weights: Tensor) -> list[Basis]:
     shape = tuple(events.shape[1:])
     if is_image(shape):
         return [Waves(shape, powers=1), Waves(shape, powers=3)]
+    if is_list(shape):
+        few = events[:: -(-len(events) // LIST_SAMPLE)]
+        return [Summaries(few), Spectra(few)]
     sample = events[:: -(-len(events) // BASIS_SAMPLE)].flatten(1)
     found: list[Basis] = [Columns(sample), *_nonlinear(sample)]
     if len(chosen := telling_columns(events, targets, weights, MAX_RADIAL_COLUMNS)):
@@ -142,3 +149,54 @@ class Waves:
             features.append((self.rows @ (power @ self.columns.T)).flatten(1) / math.factorial(exponent))
             power = power * events
         return torch.cat(features, dim=1)
+
+
+class Summaries:
+    """Any function of a list's multiplicity, and of each feature's sums, mean and extremes, each alone."""
+
+    def __init__(self, sample: Tensor) -> None:
+        summaries = self._summaries(sample)
+        self.centre, self.spread = summaries.mean(0), summaries.std(0).clamp(min=1e-3)
+        self.ramps = Ramps((summaries - self.centre) / self.spread)
+
+    @staticmethod
+    def _summaries(events: Tensor) -> Tensor:
+        event, counts, x = unpack(events)
+        powers = torch.cat([torch.ones(len(x), 1), x, x.square(), x.exp(), (-x).exp()], dim=1)
+        sums, features = pool(powers, event, counts, len(events)), x.shape[1]
+        plain, soft_extremes = sums.split([1 + 2 * features, 2 * features], dim=1)
+        means = plain[:, 1 : 1 + features] / plain[:, :1].clamp(min=1)
+        return torch.cat([plain, means, soft_extremes.log1p()], dim=1)
+
+    def __call__(self, events: Tensor) -> Tensor:
+        return self.ramps((self._summaries(events) - self.centre) / self.spread)
+
+
+class Spectra:
+    """How many of a list's particles fall in each cell of a grid over each pair of features."""
+
+    def __init__(self, sample: Tensor) -> None:
+        x = functional.pad(unpack(sample)[2], (0, 0, 0, 1))  # with a row of zeros, in case all are empty
+        features = x.shape[1]
+        if 2 <= features <= MAX_PAIRED:
+            self.first, self.second = torch.triu_indices(features, features, 1)
+            self.bins = int((FEATURES / len(self.first)) ** 0.5)
+        else:  # each feature against itself
+            self.first = self.second = torch.arange(features)
+            self.bins = int(np.clip(FEATURES // features, 2, MAX_KNOTS))
+        self.stride = self.bins if 2 <= features <= MAX_PAIRED else 0
+        self.cells = max(self.stride, 1) * self.bins
+        reach = min(self.bins / 4, 2.0)
+        levels = torch.special.ndtr(torch.linspace(-reach, reach, self.bins - 1))
+        self.edges = torch.quantile(x, levels, dim=0).T.contiguous()
+        self.scale: Tensor | float = 1.0
+        self.scale = self(sample).std(0).clamp(min=0.3)
+
+    def __call__(self, events: Tensor) -> Tensor:
+        event, counts, x = unpack(events)
+        bins = torch.searchsorted(self.edges, x.T.contiguous())
+        cells = (bins * self.stride + event * self.cells)[self.first].add_(bins[self.second])
+        grids = torch.zeros(len(cells), len(events) * self.cells).scatter_add_(
+            1, cells, counts.expand_as(cells)
+        )
+        return grids.view(len(cells), len(events), self.cells).transpose(0, 1).flatten(1) / self.scale

@@ -6,9 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from advopt import lists
+
 LINEAR_RANGE = 4.0  # beyond this many spreads from the median, the scale is logarithmic
 QUANTILE_VALUES = 1 << 18  # about this many values are read to find medians and spreads
 CHUNK_VALUES = 1 << 20  # `in_chunks` handles about this many values at a time, which stays in cache
+LIST_EVENTS = 16_384  # lists from which a particle's features are measured
 IMAGE_SIDE = 8  # a smaller last two axes are more likely a table, with its own units in each column
 
 
@@ -18,7 +21,7 @@ def is_image(event_shape: tuple[int, ...]) -> bool:
 
 
 class Scaler(nn.Module):
-    """Centres and scales each column, or each channel of an image, and gives float32.
+    """Centres and scales each column, channel of an image or feature of a particle, and gives float32.
 
     Values are first clipped to the range seen in `fit`, so that no outlier is extrapolated.
     """
@@ -32,12 +35,18 @@ class Scaler(nn.Module):
         super().__init__()
         self.event_shape = tuple(event_shape)
         shape = (*event_shape[:-2], 1, 1) if is_image(event_shape) else event_shape
+        if lists.is_list(event_shape):
+            shape = (event_shape[-1] - 1,)
         for name in ("centre", "spread", "low", "high"):
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
 
     @classmethod
     def fit(cls, events: np.ndarray) -> "Scaler":
         scaler = cls(events.shape[1:])
+        if lists.is_list(scaler.event_shape):
+            if len(particles := lists.unpack(events[:: -(-len(events) // LIST_EVENTS)])[2]) == 0:
+                particles = np.zeros((1, scaler.centre.numel()))
+            events = particles
         grouped = events.reshape(len(events), scaler.centre.numel(), -1)
         enough = max(QUANTILE_VALUES // events[0].size, 1024 // grouped.shape[2], 16)
         values = grouped[:: max(len(events) // enough, 1)].transpose(1, 0, 2).reshape(grouped.shape[1], -1)
@@ -54,6 +63,15 @@ class Scaler(nn.Module):
         return scaler
 
     def forward(self, events: Tensor) -> Tensor:
+        if not lists.is_list(self.event_shape):
+            return self._scaled(events)
+        slots = events.reshape(-1, events.shape[-1])
+        filled = slots[:, 0].nonzero()[:, 0]
+        rows = slots.index_select(0, filled)
+        rows = torch.cat([rows[:, :1].float(), self._scaled(rows[:, 1:])], dim=1)
+        return rows.new_zeros(slots.shape).index_copy_(0, filled, rows).view(events.shape)
+
+    def _scaled(self, events: Tensor) -> Tensor:
         def scale(values: Tensor) -> Tensor:
             return (values - self.centre.to(values.dtype)).div_(self.spread.to(values.dtype)).float()
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from advopt.errors import InputError
 from advopt.readers.delimited import Delimited
-from advopt.readers.names import plain, position
+from advopt.names import plain, position
 from advopt.readers.selection import Selection
 
 IDENTIFIERS = {"", "id", "index", "row", "rownames", "run", "event", "entry", "unnamed: 0"}

@@ -11,6 +11,7 @@ from torch.nn import functional
 from advopt.divergence.capacity import LOG_2
 from advopt.divergence.neural import networks
 from advopt.divergence.neural.data import Batch
+from advopt.divergence.neural.particles import DeepSet
 from advopt.divergence.neural.regularizers import (
     DROPOUTS,
     InputDropout,
@@ -20,6 +21,7 @@ from advopt.divergence.neural.regularizers import (
 )
 from advopt.divergence.scaling import Scaler, is_image
 from advopt.errors import InputError
+from advopt.lists import is_list
 
 R1_INTERVAL = 4  # R1 doubles a step's cost, so it is applied on one step in this many, that much stronger
 R1_ON_WEIGHTS = 1e-4  # its default there, where it acts on thousands of gradients at once
@@ -28,7 +30,8 @@ R1_ON_WEIGHTS = 1e-4  # its default there, where it acts on thousands of gradien
 class Discriminator(LightningModule):
     """Tells observed events from simulated ones, or tells which parameters made an event.
 
-    Subclass it and override `build`. As it is, it uses a CNN for images and an MLP for anything else.
+    Subclass it and override `build`. As it is, it uses a CNN for images, a deep set for lists of particles
+    and an MLP for anything else.
 
     Args:
         learning_rate: Adam's.
@@ -59,6 +62,8 @@ class Discriminator(LightningModule):
 
         Its inputs are float32, already centred and scaled.
         """
+        if is_list(event_shape):
+            return DeepSet(event_shape, outputs)
         return (networks.cnn if is_image(event_shape) else networks.mlp)(event_shape, outputs)
 
     def prepare(self, scaler: Scaler, outputs: int, classify: bool) -> None:
