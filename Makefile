@@ -25,5 +25,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[pythia,catboost,root,parquet,hdf5,dev]"
+	$(INSTALL) --editable ".[pythia,catboost,dask,root,parquet,hdf5,dev]"
 	touch $@

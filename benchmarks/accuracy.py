@@ -52,7 +52,7 @@ def rms(values):
 
 
 def over_limit(name, records):
-    """With a fixed truth, the RMS distance over the limit's. Otherwise, the RMS of each miss over its limit."""
+    """With a fixed truth, the RMS distance over the limit's; else the RMS of each miss over its limit."""
     if not records[0]["limits"]:
         return None
     misses, limits = column(records, "misses"), column(records, "limits")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from advopt import Samples, pseudo_data
-from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
+from advopt.errors import BudgetError, InputError, StoreError
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.source import EventSource, ReplayError
 from advopt.simulation.store import Store
@@ -39,7 +39,8 @@ def test_events_are_counted_and_a_round_past_the_budget_never_starts():
 
 
 def test_workers_give_the_same_events():
-    assert values(source(workers=2).simulate(POINTS, SIZES)) == values(source().simulate(POINTS, SIZES))
+    with closing(source(workers=2)) as parallel:
+        assert values(parallel.simulate(POINTS, SIZES)) == values(source().simulate(POINTS, SIZES))
 
 
 def test_a_simulator_may_reuse_its_buffer():
@@ -52,15 +53,14 @@ def test_a_simulator_may_reuse_its_buffer():
     assert [block.samples.values[0, 0] for block in source(fill).simulate(POINTS, SIZES)] == [1, 5, 9]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_failure_keeps_the_finished_blocks_and_only_the_rest_is_redone(tmp_path, workers):
-    def fragile(params, n, rng):
+def test_an_interruption_keeps_the_finished_blocks_and_only_the_rest_is_redone(tmp_path):
+    def interrupted(params, n, rng):
         if params["mu"] > 8:
-            raise OverflowError("too large")
+            raise KeyboardInterrupt
         return normal(params, n, rng)
 
-    with closing(Store(tmp_path / "events")) as store, pytest.raises(SimulatorError, match=r"9.0.*too large"):
-        source(fragile, store=store, workers=workers).simulate(POINTS, SIZES)
+    with closing(Store(tmp_path / "events")) as store, pytest.raises(KeyboardInterrupt):
+        source(interrupted, store=store).simulate(POINTS, SIZES)
     calls = []
     with closing(Store(tmp_path / "events")) as store:
         blocks = source(lambda *call: calls.append(call[1]) or normal(*call), store=store).recall()
@@ -134,10 +134,9 @@ def test_a_fingerprint_follows_settings_but_not_counters(build):
 
 def test_a_fingerprint_follows_edits_to_helpers_but_not_comments(tmp_path):
     def printed(helper):
-        text = f"from advopt.simulation.fingerprint import fingerprint\ndef width():\n    {helper}\n"
-        (tmp_path / "s.py").write_text(
-            text + "def simulate(p, n, rng):\n    return width()\nprint(fingerprint(simulate))"
-        )
+        lines = ["from advopt.simulation.fingerprint import fingerprint", f"def width(): {helper}"]
+        lines += ["def simulate(params, n, rng): return width()", "print(fingerprint(simulate))"]
+        (tmp_path / "s.py").write_text("\n".join(lines))
         return subprocess.run([sys.executable, tmp_path / "s.py"], capture_output=True, check=True).stdout
 
     assert printed("return 1") == printed("return  1  # GeV") != printed("return 2")

@@ -28,18 +28,26 @@ if TYPE_CHECKING:
     from advopt.minimization import Minimizer as Minimizer
     from advopt.minimization import Minimum as Minimum
     from advopt.minimization import minimize as minimize
+    from advopt.readers.events import EventFile as EventFile
+    from advopt.report import write_report as write_report
     from advopt.result import Result as Result
     from advopt.result import Step as Step
     from advopt.samples import Samples as Samples
     from advopt.scanning import scan as scan
     from advopt.search.distributions import SearchDistribution as SearchDistribution
+    from advopt.simulation.calling import WithCut as WithCut
+    from advopt.simulation.cluster import Dask as Dask
+    from advopt.simulation.program import Files as Files
+    from advopt.simulation.program import Program as Program
     from advopt.simulation.pseudodata import pseudo_data as pseudo_data
     from advopt.simulation.pythia.adapter import Pythia as Pythia
+    from advopt.simulation.pythia.card import pythia_card as pythia_card
     from advopt.simulation.pythia.detector import spherical_detector as spherical_detector
     from advopt.simulation.pythia.observables import tune_observables as tune_observables
     from advopt.simulation.pythia.particle_lists import as_lists as as_lists
     from advopt.simulation.pythia.particle_lists import particle_lists as particle_lists
     from advopt.simulation.pythia.particles import Particles as Particles
+    from advopt.simulation.reuse import Simulated as Simulated
     from advopt.sketch.holes import Comparison as Comparison
     from advopt.sketch.holes import Constant as Constant
     from advopt.sketch.holes import Flag as Flag
@@ -51,6 +59,11 @@ if TYPE_CHECKING:
     from advopt.space import Real as Real
 
 _HOMES = {
+    "Program": "simulation.program",
+    "Files": "simulation.program",
+    "WithCut": "simulation.calling",
+    "Dask": "simulation.cluster",
+    "Simulated": "simulation.reuse",
     "calibrate": "calibration",
     "Pooled": "methods.pooled",
     "adaptive_divergence": "divergence.adaptive",
@@ -69,6 +82,9 @@ _HOMES = {
     "ParticleNetwork": "divergence.neural.particle_network",
     "CapacitySchedule": "divergence.neural.callbacks",
     "Pythia": "simulation.pythia.adapter",
+    "pythia_card": "simulation.pythia.card",
+    "write_report": "report",
+    "EventFile": "readers.events",
     "Particles": "simulation.pythia.particles",
     "tune_observables": "simulation.pythia.observables",
     "particle_lists": "simulation.pythia.particle_lists",

@@ -1,6 +1,5 @@
 """`calibrate`: checks the input, and wires the event source, the method and the run directory together."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -14,14 +13,17 @@ from advopt.errors import BudgetError, InputError
 from advopt.methods.method import Method
 from advopt.methods.pooled import Pooled
 from advopt.progress import Progress
+from advopt.report import write_report
 from advopt.result import Observer, Result, Step
+from advopt.runs import RESULT, RunDirectory
 from advopt.samples import Samples
+from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
-from advopt.simulation.source import EventSource, Simulator
-from advopt.simulation.store import Store
+from advopt.simulation.reuse import Simulated, reusable_blocks
+from advopt.simulation.source import EventSource, Policy
+from advopt.simulation.workers import Workers
 from advopt.space import Space
 
-RESULT = "result.json"
 MIN_OBSERVED = 20  # the mean of fewer events is too far from normal for the errors to hold
 
 
@@ -36,6 +38,12 @@ def calibrate(
     weights: Any = None,
     workers: int = 1,
     directory: str | Path | None = None,
+    reuse: Sequence[str | Path | Simulated] = (),
+    retries: int = 1,
+    timeout: float | None = None,
+    cluster: Workers | None = None,
+    jobs: int | None = None,
+    rounds: int | None = None,
     progress: bool = False,
     observers: Sequence[Observer] = (),
 ) -> Result:
@@ -52,25 +60,51 @@ def calibrate(
         workers: Processes that simulate; 1 means this one. The result does not depend on it.
         directory: Where to keep the events, TensorBoard logs and result. The same call continues a run that
             is there. By default, nothing is written.
+        reuse: Earlier run directories, and `Simulated` files, whose events are used free of charge.
+        retries: How often a failed call is repeated. Repeats are charged to the budget.
+        timeout: Seconds after which a call is ended and counts as failed. Calls then run in other processes.
+        cluster: Where to simulate instead of on this machine, such as `Dask(...)`.
+        jobs: Give each round a multiple of this many calls, to fill many workers; by default, the cluster's.
+        rounds: At most this many rounds, when each waits in a queue.
         progress: Show a progress bar.
         observers: Functions that are called with each round's `Step`.
     """
-    parameters, budget, seed, method = check_settings(space, budget, seed, method)
+    policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds)
+    parameters, budget, seed, method = check_settings(space, budget, seed, method, reuse)
     data = _checked_observed(observed, weights)
+    earlier = reusable_blocks(reuse, simulator, parameters)
+    inherited = fingerprint([(block.point, block.samples.values) for block in earlier])
 
     with ExitStack() as stack:
-        store, watchers = None, list(observers)
+        run, watchers = None, list(observers)
         if directory is not None:
-            directory = Path(directory)
-            store = stack.enter_context(closing(_open(directory, simulator, data, parameters, seed, method)))
-            if (directory / RESULT).exists() and (done := Result.load(directory / RESULT)).events == budget:
+            identity = {
+                "simulator": fingerprint(simulator),
+                "observed sample": fingerprint(data.values, data.weights, data.columns),
+                "space": repr(parameters),
+                "seed": str(seed),
+                "method": fingerprint(method),
+                "set of reused events": inherited,
+            }
+            run = stack.enter_context(closing(RunDirectory(Path(directory), parameters, identity)))
+            if done := run.finished(budget):
                 return done
         source = EventSource(
-            simulator, parameters, budget=budget, seed=seed, reference=data, workers=workers, store=store
+            simulator,
+            parameters,
+            budget=budget,
+            # New events must not repeat the random numbers of reused ones, whose run may have had this seed.
+            seed=seeds.derive(seed, inherited) if earlier else seed,
+            reference=data,
+            workers=cluster or workers,
+            policy=policy,
+            store=run.store if run else None,
         )
-        if directory is not None:
-            watchers.append(stack.enter_context(Dashboard(directory)))
-        if progress:
+        stack.enter_context(closing(source)).adopt(earlier)
+        if run:
+            run.begin(data)
+            watchers += [lambda step: run.record(step, source), stack.enter_context(Dashboard(run.path))]
+        if progress and budget:
             bar = stack.enter_context(Progress(budget))
             source.on_progress = bar.advance_to
             watchers.append(bar)
@@ -80,13 +114,14 @@ def calibrate(
                 watcher(step)
 
         result = method.run(source, data, seed, tell)
-        if directory is not None:
-            result.save(directory / RESULT)
+        if run:
+            result.save(run.path / RESULT)
+            write_report(run.path)
         return result
 
 
 def check_settings(
-    space: Any, budget: Any, seed: int, method: Method | None
+    space: Any, budget: Any, seed: int, method: Method | None, reuse: Sequence[Any]
 ) -> tuple[Space, int, int, Method]:
     """The settings in their standard forms, or an error if they cannot work together."""
     space, method = Space(space), Pooled() if method is None else method
@@ -94,7 +129,8 @@ def check_settings(
         raise BudgetError(f"the budget must be a whole number of events, got {budget!r}")
     if not isinstance(method, Method):
         raise InputError(f"the method must be an instance such as Pooled(), got {method!r}")
-    if budget < (needed := method.minimum_budget(space)):
+    refit = reuse and budget == 0 and isinstance(method, Pooled)
+    if budget < (needed := method.minimum_budget(space)) and not refit:
         raise BudgetError(
             f"a budget of {budget:,} events is too small to learn anything: "
             f"{type(method).__name__} needs at least {needed:,} for this space"
@@ -113,28 +149,3 @@ def _checked_observed(observed: Any, weights: Any) -> Samples:
         worth = "" if data.weights is None else f", whose weights make them worth {data.effective_size:.1f}"
         raise InputError(f"at least {MIN_OBSERVED} observed events are needed, got {len(data)}{worth}")
     return data
-
-
-def _open(
-    directory: Path, simulator: Simulator, data: Samples, space: Space, seed: int, method: Method
-) -> Store:
-    """The run's event store, unless it belongs to another run."""
-    try:
-        json.dumps([getattr(parameter, "values", None) for parameter in space.parameters.values()])
-    except TypeError as error:
-        raise InputError(f"to be stored in a directory, choices must be text or numbers: {error}") from None
-    store = Store(directory / "events.sqlite")
-    try:
-        store.claim(
-            {
-                "simulator": fingerprint(simulator),
-                "observed sample": fingerprint(data.values, data.weights, data.columns),
-                "space": repr(space),
-                "seed": str(seed),
-                "method": fingerprint(method),
-            }
-        )
-    except BaseException:
-        store.close()
-        raise
-    return store

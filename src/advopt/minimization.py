@@ -20,7 +20,7 @@ from advopt.result import Observer, Step, format_value
 from advopt.search.nes import Strategy
 from advopt.search.optimizer import SearchMethod
 from advopt.simulation.losses import Loss, evaluate
-from advopt.simulation.workers import check_workers
+from advopt.simulation.workers import local_workers
 from advopt.space import Choice, Integer, Params, Space
 
 STEP_GROWTH, FEWEST_STEPS = (
@@ -205,10 +205,11 @@ def minimize(
         raise BudgetError(f"evaluations must be a positive whole number, got {evaluations!r}")
     if target is not None and not (isinstance(target, Number) and math.isfinite(target)):
         raise InputError(f"the target must be a finite number, got {target!r}")
-    check_workers(workers)
+    pool = local_workers(workers)
     search, budget = Minimizer(space, seed=seed, method=method), int(evaluations)
 
     with ExitStack() as stack:
+        stack.enter_context(pool)
         watchers = list(observers)
         if directory is not None:
             watchers.append(stack.enter_context(_dashboard(Path(directory))))
@@ -218,7 +219,7 @@ def minimize(
         due, done = 0.0, False
         while not done:
             first = not search.evaluations  # one batch can't show whether a low loss is luck
-            search.tell(evaluate(loss, ask(), budget - search.evaluations, workers))
+            search.tell(evaluate(loss, ask(), budget - search.evaluations, pool))
             reached = target is not None and not first and search.optimizer.recommend()[1] <= target
             done = reached or search.evaluations >= budget or search.optimizer.finished
             if watchers and (done or search.evaluations >= due):

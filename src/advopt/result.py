@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ class Step:
         errors: Its standard deviations, where the method has them.
         widths: The spread of the search distribution, in the parameters' own units.
         metrics: Losses, capacity, regularization strength and the like.
+        seconds: Wall time so far, in the simulator and in total. Only a run's history file has it.
     """
 
     events: int
@@ -31,6 +33,7 @@ class Step:
     errors: dict[str, float] = field(default_factory=dict)
     widths: dict[str, float] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
 
 
 Observer = Callable[[Step], None]
@@ -51,6 +54,7 @@ class Result:
         flags: What to know before using the numbers, in plain words.
         history: One Step per round.
         simulation_share: The share of the variance that more simulated events would remove.
+        failures: Each failed call of the simulator: its params, events, seed, cause and detail.
     """
 
     params: dict[str, Any]
@@ -62,6 +66,7 @@ class Result:
     flags: list[str]
     history: list[Step]
     simulation_share: float
+    failures: list[dict[str, Any]] = field(default_factory=list)
 
     def __repr__(self) -> str:
         width = max(len("parameter"), *map(len, self.params))
@@ -69,8 +74,6 @@ class Result:
             f"{name:<{width}}  {format_value(value, self.errors[name])}"
             for name, value in self.params.items()
         ]
-        limit = "simulated" if self.simulation_share > 0.5 else "observed"
-        gain = 1 - math.sqrt(1 - self.simulation_share / 2)
         return "\n".join(
             [
                 f"{'parameter':<{width}}  value ± error",
@@ -79,11 +82,33 @@ class Result:
                 "",
                 f"fit test  p = {self.p_value:.2g}",
                 f"cost      {self.events:,} simulated events",
-                f"limit     the {limit} sample; twice the budget would shrink the errors by about {gain:.0%}",
+                f"limit     {self.limit}",
                 f"verdict   {'valid' if self.valid else 'NOT VALID: do not trust these numbers'}",
                 *(f"  - {flag}" for flag in self.flags),
             ]
         )
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        rows = [(name, format_value(value, self.errors[name])) for name, value in self.params.items()]
+        cells = "".join(f"<tr><th>{escape(name)}</th><td>{escape(text)}</td></tr>" for name, text in rows)
+        colour, verdict = (
+            ("#1a7f37", "Valid.") if self.valid else ("#cf222e", "Not valid: do not trust these.")
+        )
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 4px solid {colour}; padding: 0 1em">'
+            f"<table><thead><tr><th>parameter</th><th>value ± error</th></tr></thead>{cells}</table>"
+            f"<p><b>{verdict}</b> Fit test p = {self.p_value:.2g}; {self.events:,} simulated events.<br>"
+            f"The limit is {self.limit}.</p>"
+            f"<ul>{''.join(f'<li>{escape(flag)}</li>' for flag in self.flags)}</ul></div>"
+        )
+
+    @property
+    def limit(self) -> str:
+        """Which sample limits the precision, in words."""
+        sample = "simulated" if self.simulation_share > 0.5 else "observed"
+        gain = 1 - math.sqrt(1 - self.simulation_share / 2)
+        return f"the {sample} sample; twice the budget would shrink the errors by about {gain:.0%}"
 
     def save(self, path: str | Path) -> None:
         """Write JSON, replacing the file only once the new one is whole."""

@@ -179,6 +179,14 @@ class Space:
     def encode(self, params: Mapping[str, Any]) -> np.ndarray:
         return np.array([parameter.encode(params[name]) for name, parameter in self.parameters.items()])
 
+    def locate(self, params: Mapping[str, Any]) -> np.ndarray | None:
+        """The point with these values, or None if one of them is not in its range."""
+        try:
+            point = self.encode(params)
+        except (TypeError, ValueError):
+            return None
+        return point if ((point >= 0) & (point <= 1)).all() and np.allclose(self.snap(point), point) else None
+
     def numbers(self, points: np.ndarray) -> np.ndarray:
         """Points (..., d) in the parameters' own units; a choice becomes its position in the list."""
         return np.stack([p.numbers(points[..., i]) for i, p in enumerate(self.parameters.values())], axis=-1)

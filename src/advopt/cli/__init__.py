@@ -10,7 +10,11 @@ from pathlib import Path
 from advopt.errors import AdvoptError
 
 COMMANDS = {
+    "init": "write a starter config and simulator",
     "calibrate": "fit a simulator's parameters to data",
+    "report": "write report.html for a run, finished or not",
+    "ask": "write a calibration's next jobs as a table, to run them elsewhere",
+    "tell": "store the output files of those jobs",
     "minimize": "minimize a black-box loss, or fill the holes of a program sketch",
     "divergence": "measure how far apart two files of events are",
     "scan": "plot divergences along one parameter",
@@ -29,14 +33,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("options", nargs=argparse.REMAINDER, help="see `advopt COMMAND --help`")
     chosen = parser.parse_args(arguments)
     sys.path.insert(0, str(Path.cwd()))  # a config names the user's simulator as `python` would import it
+    previous = signal.signal(signal.SIGTERM, _interrupt)
     try:
         import_module(f"advopt.cli.{chosen.command}").main(chosen.options)
     except AdvoptError as error:
         print(f"advopt: error: {error}", file=sys.stderr)
         sys.exit(1)
-    except KeyboardInterrupt:
-        print(
-            "advopt: interrupted. A run with a directory continues if you repeat the command.",
-            file=sys.stderr,
-        )
-        sys.exit(128 + signal.SIGINT)
+    except KeyboardInterrupt as stop:
+        hint = " If the run has a directory, its events are saved: repeat the command to continue."
+        print(f"advopt: interrupted.{hint if chosen.command == 'calibrate' else ''}", file=sys.stderr)
+        sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """A batch system's SIGTERM ends a run as Ctrl-C does."""
+    raise KeyboardInterrupt(number)

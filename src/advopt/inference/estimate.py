@@ -33,7 +33,7 @@ class Estimate:
         basin[max(find_basins(draws[:, space.ordered]), key=len)] = True
         draws = space.snap(draws)
         basin &= _commonest(draws[:, ~space.ordered], basin)
-        # The reals must suit the integers that are reported, unless those are too fine to have a commonest value.
+        # The reals must suit the reported integers, unless those are too fine to have a commonest value.
         alike = basin & _commonest(draws[:, space.levels > 0], basin)
         point = space.snap(draws[alike if alike.sum() > MIN_ALIKE * basin.sum() else basin].mean(axis=0))
         logs = likelihood(draws[basin])

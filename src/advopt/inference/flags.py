@@ -1,5 +1,6 @@
 """What a user should know before trusting an estimate, in plain words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,18 @@ from advopt.inference.estimate import Estimate
 from advopt.inference.goodness import FitTest
 from advopt.inference.likelihood import Likelihood
 from advopt.result import format_value
+from advopt.samples import Samples
+from advopt.simulation.source import Block
+from advopt.simulation.store import Failure
 
 POOR_FIT = 1e-3  # p-value
 UNCONSTRAINED = 0.18  # of the range; a parameter that does nothing has 0.29
 DEGENERATE = 0.95  # correlation
 AT_BOUND = 2.0  # standard deviations
 RIVAL_SHARE = 0.005  # of the posterior
+MIN_SCATTER, SCATTER_BLOCKS = 0.05, 12  # chance gives less scatter in this many blocks once in 100,000 runs
+SCATTER_COLUMNS = 256
+OFTEN = 0.25  # if this share of the calls near the estimate fails, the rest may not be a fair sample
 MAX_BLUR = 1.0  # the response must be known at the estimate to better than one event resolves
 MAX_EXTRAPOLATION = 4.0  # and not much worse than where the last events were simulated
 
@@ -61,6 +68,39 @@ def raise_flags(estimate: Estimate, likelihood: Likelihood, latest: np.ndarray, 
             Flag(f"at a bound: {', '.join(names[pressed])}; the best value may lie outside the range", False)
         )
     return flags
+
+
+def failure_flags(
+    failures: Sequence[Failure], blocks: Sequence[Block], latest: Sequence[Block]
+) -> list[Flag]:
+    """Calls that failed for good near the estimate can bias it, as a cut that the data do not have would."""
+    if not failures:
+        return []
+    lost = {f.request.block: f for f in failures if not blocks[f.request.block].samples}
+    near = [failure for number, failure in lost.items() if blocks[number] in latest]
+    first = next(iter(near or lost.values()), failures[0])
+    values = ", ".join(
+        f"{name} = {format_value(value, None)}" for name, value in first.request.params.items()
+    )
+    text = (
+        f"failures: {len(failures)} calls failed and {len(lost)} blocks were lost, "
+        f"for example at {values}: {first.fault.cause}"
+    )
+    biased = len(near) > OFTEN * len(latest) or any(failure.fault.bad_events for failure in near)
+    return [Flag(f"{text}. Those near the estimate may bias it" if biased else text, biased)]
+
+
+def repetition_flags(parts: Sequence[Samples]) -> list[Flag]:
+    """Blocks that share their random numbers have means that differ far less than their events suggest."""
+    if len(parts) < SCATTER_BLOCKS:
+        return []
+    sizes = np.array([len(part) for part in parts])
+    events = Samples.concatenate(parts).flat[:, :SCATTER_COLUMNS].astype(float)
+    events = (events - events.mean(axis=0))[:, np.ptp(events, axis=0) > 0]
+    sums = np.add.reduceat(events / events.std(axis=0), np.cumsum(sizes) - sizes)
+    if not sums.size or np.mean(sums**2 / sizes[:, None]) > MIN_SCATTER:
+        return []
+    return [Flag("repeated events: calls differ far less than chance allows; is the rng or seed used?", True)]
 
 
 def _tied(draws: np.ndarray) -> np.ndarray:

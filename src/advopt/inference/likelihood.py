@@ -53,12 +53,10 @@ class Likelihood:
         )
 
     @classmethod
-    def flat(cls, region: Region, points: np.ndarray) -> "Likelihood":
-        """For blocks that all lie at one point, and so say nothing about any other."""
+    def flat(cls, region: Region) -> "Likelihood":
+        """With no statistic at all."""
         nothing = np.zeros((0, 0))
-        return cls.fit(
-            region, points, Moments(np.zeros((len(points), 0)), np.ones(len(points)), nothing, 1, nothing)
-        )
+        return cls.fit(region, region.points[:1], Moments(np.zeros((1, 0)), np.ones(1), nothing, 1, nothing))
 
     def predict(self, points: np.ndarray) -> tuple[Tensor, Tensor]:
         """The expected mismatch (n, k) with the observed mean, and the variance of that expectation."""
@@ -95,7 +93,7 @@ class Likelihood:
         )
 
     def scores(self, point: np.ndarray) -> np.ndarray:
-        """The combinations (outputs, coordinates) of the statistic's outputs that the fit at a point adjusts."""
+        """The combinations (outputs, coordinates) of the statistic that the fit at a point adjusts."""
         return self.projection @ torch.linalg.solve(self.covariance, self._slopes(point[None])[0].T).numpy()
 
     def simulation_share(self, point: np.ndarray) -> float:

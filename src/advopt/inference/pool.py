@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from advopt.errors import SimulatorError
 from advopt.search.region import Region
 from advopt.simulation.source import Block
 
 MAX_BLOCKS = 1500  # the latest are kept: fitting the response costs the cube of this
+MIN_GROUPS = 4  # fewer points cannot be split into training and held-out ones
+MIN_RECENT = 20  # events, beyond one per block, from which the noise is measured
 
 
 class Pool:
-    """A run's blocks in a region, and its `recent` last blocks wherever they are.
+    """Some of a run's blocks.
 
     Attributes:
         points, sizes: Per block.
@@ -22,22 +23,28 @@ class Pool:
         groups: Per event, the position in the run of the first block at its point.
     """
 
-    def __init__(self, blocks: Sequence[Block], region: Region, recent: int) -> None:
+    @classmethod
+    def gather(cls, blocks: Sequence[Block], region: Region, recent: Sequence[Block]) -> "Pool | None":
+        """The blocks in a region, and the recent ones wherever they are. None if too few hold events."""
         points = np.array([block.point for block in blocks])
-        groups = np.arange(len(blocks))
-        is_recent = groups >= len(blocks) - recent
+        is_recent = np.isin([id(block) for block in blocks], [id(block) for block in recent])
         counts = np.array([block.samples.event_weights.any() for block in blocks])
         chosen = np.flatnonzero((region.contains(points) | is_recent) & counts)[-MAX_BLOCKS:]
-        if not is_recent[chosen].any():
-            raise SimulatorError("the simulator gave every event of a round the weight zero")
+        groups = np.arange(len(blocks))
         if not region.space.levels.all():  # in a discrete space, every point repeats
             _, first, inverse = np.unique(points, axis=0, return_index=True, return_inverse=True)
             groups = first[inverse]
-        samples = [blocks[index].samples for index in chosen]
-        self.points, self.recent = points[chosen], is_recent[chosen]
+        sizes = np.array([len(block.samples) for block in blocks])[chosen]
+        if len(np.unique(groups[chosen])) < MIN_GROUPS or (sizes - 1)[is_recent[chosen]].sum() < MIN_RECENT:
+            return None
+        return cls([blocks[index] for index in chosen], is_recent[chosen], groups[chosen])
+
+    def __init__(self, blocks: Sequence[Block], recent: np.ndarray, groups: np.ndarray) -> None:
+        samples = [block.samples for block in blocks]
+        self.points, self.recent = np.array([block.point for block in blocks]), recent
         self.sizes = np.array([len(part) for part in samples])
         self.events = np.concatenate([part.values for part in samples])
-        self.groups = self.per_event(groups[chosen])
+        self.groups = self.per_event(groups)
         weights = np.concatenate([part.event_weights for part in samples])
         self.weights = weights / self.per_event(self.means(np.abs(weights)))
 

@@ -6,30 +6,27 @@ rounds spread nearly as wide as one event can resolve, which is what teaches t. 
 standard error, which is what measures its mean.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.stats import qmc
 
 from advopt import seeds
-from advopt.divergence.examples import REFERENCE_EVENTS, Examples
-from advopt.divergence.neural.crossfit import CrossFit
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import check_model
-from advopt.divergence.statistic import fit_statistic
-from advopt.errors import InputError
+from advopt.errors import InputError, SimulatorError
 from advopt.inference.estimate import Estimate
-from advopt.inference.flags import raise_flags
+from advopt.inference.flags import failure_flags, raise_flags, repetition_flags
 from advopt.inference.goodness import fit_test
+from advopt.inference.learner import Learner
 from advopt.inference.likelihood import Likelihood
-from advopt.inference.moments import block_moments
 from advopt.inference.pool import Pool
-from advopt.inference.selection import learnt_directions
 from advopt.methods import rounds
 from advopt.methods.method import Method
 from advopt.result import Observer, Result, Step
 from advopt.samples import Samples
 from advopt.search.basins import balanced, find_basins, spread_out
+from advopt.search.hazard import Hazard
 from advopt.search.region import Region
 from advopt.simulation.source import Block, EventSource, share
 from advopt.space import Space
@@ -37,6 +34,8 @@ from advopt.space import Space
 CAUTION = 2.0  # the search follows a posterior with this many times the variance
 MIN_WIDTH = 0.002  # even the last round is blurred a little, so that no two points are the same
 DOUBT = 0.15  # of the choices in wide rounds are drawn anew: a young statistic may rule one out wrongly
+REVIEWS = 5  # rounds of learning from reused events, before any new ones
+MIN_TESTED = 20  # simulated events, for the fit test
 FIRST_TRY = 8  # with a precision to reach, the first attempt spends this many smallest budgets
 MIN_GROWTH, MAX_GROWTH = 1.6, 4.0  # and each further attempt multiplies the events by a factor between these
 
@@ -92,7 +91,7 @@ class PooledRun:
     Attributes:
         region: Where the blocks that are learnt from lie.
         support: Where the truth is looked for; in late rounds, a small part of the region.
-        blind: Whether the statistic misses some parameter. The network is then retrained in every round.
+        latest: The blocks of the last round.
     """
 
     def __init__(
@@ -106,33 +105,38 @@ class PooledRun:
     ) -> None:
         self.source, self.observed, self.model = source, observed, model
         self.seed, self.observer, self.space = seed, observer, source.space
-        self.order = seeds.generator(seed, "observed order").permutation(len(observed))
+        self.learner = Learner(observed, model, seed)
         if start is None:
             start = qmc.Sobol(len(self.space), rng=seeds.generator(seed, "start")).random(1024)
         self.region = self.support = Region(self.space, start)
         self.first_event = source.spent
         self.history: list[Step] = []
-        self.network: CrossFit | None = None
         self.likelihood: Likelihood | None = None
         self.latest: list[Block] = []
-        self.statistic: Callable[[np.ndarray], np.ndarray] = _nothing
-        self.blind = False
+        if source.reused and not source.rounds:
+            self._review()
 
     def finish(self, events: int | None = None) -> Result:
         """Go on until the source has spent this many events; by default, its whole budget."""
         source = self.source
         budget = (events or source.budget) - self.first_event
         while (before := source.spent - self.first_event) < budget:
-            plan = rounds.next_round(self.space, before, budget, self.observed.effective_size)
+            size, jobs = self.observed.effective_size, source.policy.jobs
+            plan = rounds.next_round(self.space, before, budget, size, jobs, source.rounds_left)
             rng = seeds.generator(self.seed, "round", source.rounds)
             if self.likelihood:
-                self._adapt(self.likelihood, plan.width, budget, rng)
+                self._report(self._adapt(self.likelihood, plan.width, budget, rng))
+            else:
+                self.support = Region(self.space, self.support.points, self._hazard())
             self.latest = self._recall(plan.points) or source.simulate(
                 spread_out(self.support.points, plan.points, rng), share(plan.events, plan.points)
             )
             after = source.spent - self.first_event
-            train = rounds.network_due(before, after, budget) or (self.network is not None and self.blind)
-            self.likelihood = self._learn(train, last=after >= budget)
+            # While the statistic misses a parameter, only the network may yet find it.
+            train = rounds.network_due(before, after, budget) or bool(
+                self.learner.network and self.learner.blind
+            )
+            self.likelihood = self._learn(train, steering=2 * after if after < budget else None)
         assert self.likelihood
         return self._conclude(self.likelihood)
 
@@ -147,34 +151,46 @@ class PooledRun:
             blocks += stored
         return blocks
 
-    def _learn(self, train: bool, last: bool) -> Likelihood:
-        """Learn the statistic from the blocks in the region, and how its mean depends on the parameters."""
+    def _review(self) -> None:
+        """Narrow the search on reused blocks alone. If they teach enough, they replace the early rounds."""
         source = self.source
-        pool = Pool(source.blocks, self.region, recent=len(self.latest))
-        coordinates = self.region.coordinates(pool.points)
-        targets = pool.per_event(self.region.functions(pool.points))
-        varying = np.ptp(targets, axis=0) > 0
-        if not varying.any():
-            self.statistic = _nothing
-            return Likelihood.flat(self.region, pool.points)
-        targets = (targets - targets.mean(axis=0))[:, varying] / targets.std(axis=0)[varying]
-        reference = self.observed.values[self.order[:REFERENCE_EVENTS]]
-        examples = Examples(pool.events, targets, pool.weights, pool.groups, reference)
-        if train:
-            self.network = CrossFit(self.model, examples, seeds.derive(self.seed, "network", source.rounds))
-        statistic, values = fit_statistic(examples, self.network)
-        directions = learnt_directions(examples, values, varying[: coordinates.shape[1]].sum())
-        self.blind = directions.shape[1] < np.sum(self.space.levels == 0)
-        observed = self.observed
-        if not last and len(observed) > 2 * source.spent and observed.weights is None:  # enough to steer by
-            observed = observed[self.order[: 2 * source.spent]]
-        self.statistic = lambda events: statistic(events) @ directions
-        seen = Samples(self.statistic(observed.values), observed.weights)
-        moments = block_moments(pool, coordinates, values @ directions, seen, settled=last)
-        return Likelihood.fit(self.region, pool.points, moments)
+        events = sum(len(block.samples) for block in source.blocks)
+        points = np.array([block.point for block in source.blocks])
+        for step in range(REVIEWS):
+            if self.likelihood:
+                self._adapt(
+                    self.likelihood,
+                    0.0 if step == REVIEWS - 1 else 1.0,
+                    events,
+                    seeds.generator(self.seed, "review", step),
+                )
+            nearest = np.argsort(self.support.distance(points))[: 2 * rounds.points_per_round(self.space)]
+            self.latest = [source.blocks[index] for index in nearest]
+            self.likelihood = self._learn(
+                train=step == REVIEWS - 2, steering=None if step == REVIEWS - 1 else 2 * events
+            )
+        if not self.learner.blind:
+            useful = sum(
+                len(source.blocks[index].samples) for index in np.flatnonzero(self.region.contains(points))
+            )
+            self.first_event -= min(useful, source.budget)
 
-    def _adapt(self, likelihood: Likelihood, width: float, budget: int, rng: np.random.Generator) -> None:
+    def _learn(self, train: bool, steering: int | None) -> Likelihood:
+        pool = Pool.gather(self.source.blocks, self.region, self.latest)
+        seed = seeds.derive(self.seed, "network", self.source.rounds) if train else None
+        return self.learner.learn(pool, self.region, seed, steering)
+
+    def _hazard(self) -> Hazard | None:
+        empty = np.array([not block.samples for block in self.source.blocks])
+        if not empty.any():
+            return None
+        points, first = np.unique([block.point for block in self.source.blocks], axis=0, return_index=True)
+        return Hazard(points, empty[first])
+
+    def _adapt(self, likelihood: Likelihood, width: float, budget: int, rng: np.random.Generator) -> Estimate:
         """Move the region and the support to the posterior, blurred by a share of what one event resolves."""
+        if hazard := self._hazard():
+            self.support = Region(self.space, self.support.points, hazard)
         if width < 1:
             likelihood, _ = likelihood.reconciled(self.support, self._latest_points, rng)
         posterior = likelihood.cautious(CAUTION).sample(self.support, rng)
@@ -187,18 +203,19 @@ class PooledRun:
             return self.region.blur(centres, lambda points: likelihood.information(points) / width**2, rng)
 
         outline, draws = blurred(full_width), blurred(max(width, MIN_WIDTH) * full_width)
-        self.region, self.support = Region(self.space, outline), Region(self.space, draws)
-        if not self.history or self.history[-1].events < self.source.spent:
-            self._report(Estimate.of(likelihood, posterior))
+        self.region, self.support = Region(self.space, outline), Region(self.space, draws, hazard)
+        return Estimate.of(likelihood, posterior)
 
     def _report(self, estimate: Estimate) -> None:
+        if self.history and self.history[-1].events == self.source.spent:
+            return
         widths = self.space.numbers(self._latest_points).std(axis=0).tolist()
         step = Step(
             self.source.spent,
             estimate.params,
             estimate.errors,
             dict(zip(self.space.names, widths, strict=True)),
-            self.network.metrics if self.network else {},
+            self.learner.network.metrics if self.learner.network else {},
         )
         self.history.append(step)
         self.observer(step)
@@ -210,15 +227,26 @@ class PooledRun:
         self._report(estimate)
         # The last round lies within about a standard error of the estimate.
         alike = (self._latest_points == estimate.point)[:, ~self.space.ordered].all(axis=1)
-        blocks = [block for block, keep in zip(self.latest, alike, strict=True) if keep or alike.mean() < 0.5]
-        simulated, scores = (
-            Samples.concatenate([block.samples for block in blocks]),
-            likelihood.scores(estimate.point),
-        )
+        parts = [
+            block.samples
+            for block, keep in zip(self.latest, alike, strict=True)
+            if keep or alike.mean() < 0.5
+        ]
+        parts = [part for part in parts if part]
+        if sum(map(len, parts)) < MIN_TESTED:
+            raise SimulatorError(
+                f"fewer than {MIN_TESTED} events near the estimate survived the simulator's cut and "
+                "failures; raise the budget"
+            )
+        simulated = Samples.concatenate(parts)
+        statistic, scores = self.learner.statistic, likelihood.scores(estimate.point)
         test = fit_test(
-            self.observed, simulated, self.model, lambda x: self.statistic(x) @ scores, match, self.seed
+            self.observed, simulated, self.model, lambda x: statistic(x) @ scores, match, self.seed
         )
         flags = raise_flags(estimate, likelihood, self._latest_points, test)
+        flags += repetition_flags(parts) + failure_flags(
+            self.source.failures, self.source.blocks, self.latest
+        )
         return Result(
             params=estimate.params,
             errors=estimate.errors,
@@ -229,8 +257,5 @@ class PooledRun:
             flags=[flag.text for flag in flags],
             history=list(self.history),
             simulation_share=likelihood.simulation_share(estimate.point),
+            failures=[failure.record() for failure in self.source.failures],
         )
-
-
-def _nothing(events: np.ndarray) -> np.ndarray:
-    return np.zeros((len(events), 0))

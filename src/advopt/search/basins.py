@@ -9,7 +9,7 @@ BALANCE = 1 / 3  # a basin gets points in proportion to this power of its probab
 
 
 def find_basins(points: np.ndarray, splits: int = SPLITS) -> list[np.ndarray]:
-    """The rows of each basin. A cloud is cut where it has a clear gap along a coordinate or principal axis."""
+    """The rows of each basin. A cloud is cut at a clear gap along a coordinate or a principal axis."""
     count = len(points)
     if not splits or count < 4 * MIN_POINTS or not points.shape[1]:
         return [np.arange(count)]

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from advopt.search.basins import find_basins
 from advopt.search.distributions import Gaussian
+from advopt.search.hazard import Hazard
 from advopt.space import Space
 
 MARGIN = 3.0  # standard deviations that the region reaches beyond a typical point
@@ -16,17 +17,22 @@ APART = 2.0  # in the region's coordinates, how far a basin or a choice lies fro
 MAX_GROWTH = 2.0  # blurring spreads points by at most this many of the region's widths
 BLUR_SWEEPS = 4
 MAX_PAIRED = 4  # with more parameters, products in pairs are too many to learn
+MIN_SAFE = 20  # points; with fewer outside the hazard, there is nowhere else to go
 SLOPE_POINTS = 16  # per basin, at which the precision of the blur is asked for
 
 
 class Region:
-    """An ellipsoid around each basin of some points, less the choices that none of the points makes.
+    """An ellipsoid around each basin of some points, less the choices that none makes, and less a hazard.
 
-    Each basin has a Gaussian search distribution, which gives coordinates in which its points have unit variance.
+    Each basin has a Gaussian search distribution, whose whitened coordinates the region hands out.
     """
 
-    def __init__(self, space: Space, points: np.ndarray) -> None:
-        self.space, self.points = space, points
+    def __init__(self, space: Space, points: np.ndarray, hazard: Hazard | None = None) -> None:
+        if hazard and (safe := hazard.safe(points)).sum() >= MIN_SAFE:
+            points = points[safe]
+        else:
+            hazard = None
+        self.space, self.points, self.hazard = space, points, hazard
         ordered = points[:, space.ordered]
         self.size = ordered.shape[1]
         basins = find_basins(ordered)
@@ -62,10 +68,10 @@ class Region:
         inside = self.distance(points) <= self.radius
         for indicator in self._indicators(points):
             inside &= indicator.any(axis=1)
-        return inside
+        return inside & self.hazard.safe(points) if self.hazard else inside
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
-        """Whitened ordered parameters, with separate axes for each basin; then basin and choice indicators."""
+        """Whitened ordered parameters, on separate axes for each basin; then basin and choice indicators."""
         nearest, whitened = self._locate(self.space.snap(points))
         basins = nearest[:, None] == np.arange(max(len(self.gaussians), 1))
         axes = (basins[:, :, None] * whitened[:, None]).reshape(len(points), -1)

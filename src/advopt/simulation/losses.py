@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from advopt.errors import InputError
-from advopt.simulation.workers import run_all
+from advopt.simulation.workers import CrashError, Workers
 from advopt.space import Params
 
 Loss = Callable[[Params], Any]
@@ -15,14 +15,16 @@ Batch = list[Params] | dict[str, np.ndarray]
 PARTS_PER_WORKER = 4  # evens out slow and fast points, without a round trip for each
 
 
-def evaluate(loss: Loss, batch: Batch, most: int, workers: int) -> np.ndarray:
+def evaluate(loss: Loss, batch: Batch, most: int, workers: Workers) -> np.ndarray:
     """The losses of the batch's first `most` points. A dict of arrays goes to the loss whole."""
     count = min(most, _size(batch))
-    if workers == 1:
+    if workers.count == 1:
         return _call(loss, _part(batch, 0, count))
-    parts = min(count, workers if isinstance(batch, dict) else PARTS_PER_WORKER * workers)
+    parts = min(count, workers.count * (1 if isinstance(batch, dict) else PARTS_PER_WORKER))
     calls = [(loss, _part(batch, i * count // parts, (i + 1) * count // parts)) for i in range(parts)]
-    losses = dict(run_all(_call, calls, workers))
+    losses = dict(workers.run(_call, calls))
+    if crash := next((part for part in losses.values() if isinstance(part, CrashError)), None):
+        raise CrashError(f"a worker failed to evaluate the loss: {crash}")
     return np.concatenate([losses[i] for i in range(parts)])
 
 

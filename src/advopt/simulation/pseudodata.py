@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from advopt import seeds
-from advopt.errors import InputError
+from advopt.errors import InputError, SimulatorError
 from advopt.samples import Samples
+from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
-from advopt.simulation.source import EventSource, Simulator
+from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.store import Store
 from advopt.space import Space
 
@@ -34,11 +35,7 @@ def pseudo_data(
         raise InputError(f"the truth names {list(truth)}, but the space has {space.names}")
     if events < 1:
         raise InputError(f"pseudo-data need at least one event, got {events}")
-    try:
-        point = space.encode(truth)
-    except (TypeError, ValueError):
-        point = None
-    if point is None or not ((point >= 0) & (point <= 1)).all():
+    if (point := space.locate(truth)) is None:
         raise InputError(f"the truth {dict(truth)} is not in {space}")
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(path))) if path else None
@@ -51,7 +48,13 @@ def pseudo_data(
             budget=events,
             seed=seeds.derive(seed, "pseudo-data"),
             workers=workers,
+            policy=Policy(retries=0),
             store=store,
             on_progress=on_progress,
         )
-        return source.sample(point, events)
+        if store:
+            store.forget_failures(store.unfinished())
+        samples = stack.enter_context(closing(source)).sample(point, events)
+        if source.failures:
+            raise SimulatorError(f"some calls for the pseudo-data failed: {source.failures[0].fault.cause}")
+        return samples

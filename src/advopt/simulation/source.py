@@ -1,35 +1,62 @@
-"""The event source: the only caller of a simulator. It checks the output, counts it and stores it."""
+"""The event source: the only caller of a simulator. It counts what is simulated, retries, and stores."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from advopt import seeds
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
 from advopt.samples import Samples
-from advopt.simulation.store import Request, Store
-from advopt.simulation.workers import check_workers, run_all
-from advopt.space import Params, Space
-
-Simulator = Callable[..., Any]
-"""`simulate(params, n, rng)`, returning n events."""
+from advopt.simulation.calling import Fault, call, check_simulator
+from advopt.simulation.calling import Simulator as Simulator
+from advopt.simulation.store import REUSED, Failure, Request, Store
+from advopt.simulation.workers import CrashError, Workers, check_workers, local_workers
+from advopt.space import Space
 
 CALL_SIZE = 4096  # `sample` splits a request into calls of this size, so that workers can share it
+HOPELESS = 16  # when this many calls in a row and a whole round have failed, the run stops
 
 
 class ReplayError(StoreError):
     """A resumed method asked for other events than it did the first time."""
 
 
+class RoundsError(BudgetError):
+    """No round is left."""
+
+
+class NoEventsError(SimulatorError):
+    """`sample` got nothing at its point."""
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The events of one call of the simulator, at a point of the unit cube."""
+    """The events of one call, at a point of the unit cube. It is empty if the call failed or all were cut."""
 
     point: np.ndarray
     samples: Samples
-    round: int
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How calls are made; `calibrate` describes the fields."""
+
+    retries: int = 1
+    timeout: float | None = None
+    jobs: int = 1
+    rounds: int | None = None
+
+    def __post_init__(self) -> None:
+        check_workers(1, self.timeout)
+        for name, value, least in (
+            ("retries", self.retries, 0),
+            ("jobs", self.jobs, 1),
+            ("rounds", self.rounds, 2),
+        ):
+            if value is not None and not (isinstance(value, int) and value >= least):
+                raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
 
 
 class EventSource:
@@ -37,8 +64,14 @@ class EventSource:
 
     Args:
         reference: Events whose layout the simulator must match; by default, its own first block.
+        workers: A number of local processes, or where else to run. `close` stops them.
         store: Where blocks are kept. Those already in it are read, not simulated again.
-        on_progress: Called with the events spent, each time a block ends.
+        on_progress: Called with the events spent, each time a call ends.
+
+    Attributes:
+        reused: How many of the first blocks came from elsewhere, free of charge.
+        held_back: Rounds that `simulate` refuses to use up, for a later stage.
+        seconds: Spent waiting for the simulator.
     """
 
     def __init__(
@@ -49,25 +82,46 @@ class EventSource:
         budget: int,
         seed: int,
         reference: Samples | None = None,
-        workers: int = 1,
+        workers: int | Workers = 1,
+        policy: Policy | None = None,
         store: Store | None = None,
         on_progress: Callable[[int], None] = lambda spent: None,
     ) -> None:
-        check_workers(workers)
         check_simulator(simulator, space)
-        if store and store.requested() > budget:
-            raise BudgetError(
-                f"the budget is {budget:,}, but this run has spent {store.requested():,} events"
-            )
+        if store and (charged := store.charged()) > budget:
+            raise BudgetError(f"the budget is {budget:,}, but this run has spent {charged:,} events")
         self.simulator, self.space, self.budget, self.seed = simulator, space, budget, seed
-        self.reference, self.workers, self.store, self.on_progress = reference, workers, store, on_progress
+        self.reference, self.store, self.on_progress = reference, store, on_progress
+        self.policy = policy or Policy()
+        self.workers = (
+            workers if isinstance(workers, Workers) else local_workers(workers, self.policy.timeout)
+        )
         self.blocks: list[Block] = []
-        self.rounds = 0
-        self.spent = 0
+        self.failures: list[Failure] = []
+        self.rounds = self.spent = self.reused = self.held_back = self._streak = 0
+        self.seconds = 0.0
+
+    def close(self) -> None:
+        self.workers.close()
 
     @property
     def remaining(self) -> int:
         return self.budget - self.spent
+
+    @property
+    def rounds_left(self) -> int | None:
+        return self.policy.rounds and self.policy.rounds - self.held_back - self.rounds
+
+    def adopt(self, blocks: Sequence[Block]) -> None:
+        """Start with blocks that were simulated elsewhere."""
+        requests = self._requests([b.point for b in blocks], [len(b.samples) for b in blocks])
+        if self.store and not self.store.round(REUSED):
+            self.store.add_round(REUSED, requests)
+        for request, block in zip(requests, blocks, strict=True):
+            self.blocks.append(Block(block.point, self._conform(block.samples, request)))
+            if self.store and self.store.events(request.block) is None:
+                self.store.add_events(request.block, block.samples)
+        self.reused = len(blocks)
 
     def simulate(self, points: np.ndarray, sizes: Sequence[int] | np.ndarray) -> list[Block]:
         """One round: sizes[i] events at points[i].
@@ -78,14 +132,11 @@ class EventSource:
         """
         if sum(sizes) > self.remaining:
             raise BudgetError(f"{sum(sizes):,} events were asked for, but {self.remaining:,} remain")
-        requests = [
-            Request(
-                block, point, self.space.decode(point), int(size), seeds.derive(self.seed, "events", block)
+        if self.rounds_left is not None and self.rounds_left < 1:
+            raise RoundsError(
+                f"all {self.policy.rounds} rounds are used; allow more to spend the rest of the budget"
             )
-            for block, (point, size) in enumerate(
-                zip(self.space.snap(np.clip(points, 0, 1)), sizes, strict=True), len(self.blocks)
-            )
-        ]
+        requests = self._requests(list(self.space.snap(np.clip(points, 0, 1))), sizes)
         if self.store and (stored := self.store.round(self.rounds)):
             if [(r.point.tolist(), r.size) for r in stored] != [(r.point.tolist(), r.size) for r in requests]:
                 raise ReplayError(f"round {self.rounds} differs from the one in {self.store.path}")
@@ -94,35 +145,102 @@ class EventSource:
         return self._run(requests)
 
     def sample(self, point: np.ndarray, size: int) -> Samples:
-        """One round, all at one point."""
-        sizes = share(size, -(-size // CALL_SIZE))
-        return Samples.concatenate([b.samples for b in self.simulate(np.tile(point, (len(sizes), 1)), sizes)])
+        """One round, all at one point. Failures and cuts can make it smaller than asked."""
+        sizes = share(size, min(max(-(-size // CALL_SIZE), self.policy.jobs), size))
+        blocks = self.simulate(np.tile(point, (len(sizes), 1)), sizes)
+        if not (parts := [block.samples for block in blocks if block.samples]):
+            raise NoEventsError(
+                self._account(self.failures[-1]) if self.failures else "no event passed the cut"
+            )
+        return Samples.concatenate(parts)
 
     def recall(self) -> list[Block]:
         """The next round as the store has it, completed if it was interrupted. Empty if there is none."""
         stored = self.store.round(self.rounds) if self.store else []
         return self._run(stored) if stored else []
 
+    def _requests(self, points: Sequence[np.ndarray], sizes: Sequence[int] | np.ndarray) -> list[Request]:
+        return [
+            Request(
+                block, point, self.space.decode(point), int(size), seeds.derive(self.seed, "events", block)
+            )
+            for block, (point, size) in enumerate(zip(points, sizes, strict=True), len(self.blocks))
+        ]
+
     def _run(self, requests: list[Request]) -> list[Block]:
+        """Every request once, then the failed ones again, in order, so that timing cannot matter."""
         finished: dict[int, Samples] = {}
-        for request in requests:
-            if self.store and (samples := self.store.events(request.block)) is not None:
-                finished[request.block] = samples
-                self.spent += request.size
-        missing = [request for request in requests if request.block not in finished]
-        calls = [(self.simulator, self.space.decode(r.point), r.size, r.seed) for r in missing]
-        for index, samples in run_all(_call, calls, self.workers):
-            request = missing[index]
-            self._conform(samples, request)
-            if self.store:
-                self.store.add_events(request.block, samples)
-            finished[request.block] = samples
-            self.spent += request.size
-            self.on_progress(self.spent)
-        blocks = [Block(r.point, self._conform(finished[r.block], r), self.rounds) for r in requests]
+        wave, attempt = requests, 0
+        while wave:
+            failures = self._attempt(wave, attempt, finished)
+            if attempt == 0:
+                self._streak = 0 if finished else self._streak + len(requests)
+                if self._streak >= HOPELESS:
+                    if self.store:  # so that the same command tries them again, once the cause is mended
+                        self.store.forget_failures(requests)
+                    raise SimulatorError(
+                        f"{self._streak} calls in a row failed. {self._account(failures[0])}"
+                    )
+            self.failures += failures
+            attempt += 1
+            wave = self._worth_retrying([failure.request for failure in failures], attempt)
+        nothing = Samples(np.zeros(0)) if self.reference is None else self.reference[:0]
+        blocks = [
+            Block(r.point, self._conform(finished[r.block], r) if finished.get(r.block) else nothing)
+            for r in requests
+        ]
         self.blocks += blocks
         self.rounds += 1
         return blocks
+
+    def _worth_retrying(self, failed: list[Request], attempt: int) -> list[Request]:
+        """Retries are charged like any call, and never take more than half of what remains."""
+        if failed and self.store and self.store.round(self.rounds + 1):  # the run went on: do as it did
+            return [request for request in failed if self._stored(request, attempt) is not None]
+        costs = np.cumsum([request.size for request in failed])
+        return (
+            failed[: np.searchsorted(costs, self.remaining / 2, "right")]
+            if attempt <= self.policy.retries
+            else []
+        )
+
+    def _stored(self, request: Request, attempt: int) -> Samples | Fault | None:
+        if not self.store:
+            return None
+        faults = self.store.faults(request.block)
+        return faults[attempt] if attempt < len(faults) else self.store.events(request.block)
+
+    def _attempt(self, requests: list[Request], attempt: int, finished: dict[int, Samples]) -> list[Failure]:
+        """A retry keeps its seed. With a new one, events that crash the simulator would be selected away."""
+        outcomes = [self._stored(request, attempt) for request in requests]
+        missing = [index for index, outcome in enumerate(outcomes) if outcome is None]
+        calls = [
+            (self.simulator, self.space.decode(requests[i].point), requests[i].size, requests[i].seed)
+            for i in missing
+        ]
+        self.spent += sum(
+            r.size for r, outcome in zip(requests, outcomes, strict=True) if outcome is not None
+        )
+        start = time.perf_counter()
+        for index, outcome in self.workers.run(call, calls, self.policy.timeout) if calls else ():
+            request = requests[missing[index]]
+            outcome = outcomes[missing[index]] = (
+                Fault(str(outcome)) if isinstance(outcome, CrashError) else outcome
+            )
+            if isinstance(outcome, Samples) and outcome:
+                self._conform(outcome, request)
+            if self.store and isinstance(outcome, Fault):
+                self.store.add_failure(Failure(request, attempt, outcome))
+            elif self.store and isinstance(outcome, Samples):
+                self.store.add_events(request.block, outcome)
+            self.spent += request.size
+            self.on_progress(self.spent)
+        self.seconds += time.perf_counter() - start
+        pairs = list(zip(requests, outcomes, strict=True))
+        finished |= {request.block: outcome for request, outcome in pairs if isinstance(outcome, Samples)}
+        return [
+            Failure(request, attempt, outcome) for request, outcome in pairs if isinstance(outcome, Fault)
+        ]
 
     def _conform(self, samples: Samples, request: Request) -> Samples:
         if self.reference is None:
@@ -134,34 +252,12 @@ class EventSource:
                 f"the simulator's output at {request.params} does not match the observed data: {error}"
             ) from None
 
-
-def check_simulator(simulator: Simulator, space: Space) -> None:
-    """Refuse what cannot work, before any event is made. A simulator may add its own `check_space`."""
-    if not callable(simulator):
-        raise InputError(f"the simulator must be a function of (params, n, rng), got {simulator!r}")
-    if hasattr(simulator, "check_space"):
-        simulator.check_space(space)
+    @staticmethod
+    def _account(failure: Failure) -> str:
+        where = f"at {failure.request.params} with seed {failure.request.seed}"
+        return f"The simulator failed {where}: {failure.fault.cause}\n{failure.fault.detail}".strip()
 
 
 def share(total: int, parts: int) -> np.ndarray:
     """Whole numbers, as equal as possible, that add up to `total`."""
     return total // parts + (np.arange(parts) < total % parts)
-
-
-def _call(simulator: Simulator, params: Params, size: int, seed: int) -> Samples:
-    try:
-        output = simulator(dict(params), size, np.random.default_rng(seed))
-    except Exception as error:
-        raise SimulatorError(f"the simulator failed at {params}: {type(error).__name__}: {error}") from error
-    try:
-        samples = Samples.of(output)
-    except InputError as error:
-        raise SimulatorError(f"the simulator's output at {params} cannot be used: {error}") from None
-    if len(samples) != size:
-        raise SimulatorError(
-            f"the simulator was asked for {size} events at {params}, but returned {len(samples)} (shape "
-            f"{samples.values.shape}). The first axis must count the events"
-        )
-    # Copies, since a simulator may fill the same buffer on every call.
-    weights = None if samples.weights is None else samples.weights.copy()
-    return Samples(samples.values.copy(), weights, samples.columns)

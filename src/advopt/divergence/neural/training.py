@@ -54,10 +54,11 @@ def train(
         )
         try:
             trainer.fit(model, datamodule=data)
-        except SystemExit:  # Lightning's answer to Ctrl-C, and to SIGTERM, where its status is 0
-            if trainer.received_sigterm:
+        except SystemExit as stop:  # Lightning's answer to Ctrl-C, and to SIGTERM, where its status is 0
+            cause = stop.__context__
+            if trainer.received_sigterm and not isinstance(cause, KeyboardInterrupt):
                 raise SystemExit(128 + signal.SIGTERM) from None
-            raise KeyboardInterrupt from None
+            raise KeyboardInterrupt(*cause.args if cause else ()) from None
     model.trainer = None  # the trainer holds the training events
     return model.to(device()).eval()
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from advopt.errors import InputError, SimulatorError, import_extra
 from advopt.samples import Samples
+from advopt.simulation.calling import integer_seed
 from advopt.simulation.pythia import settings as cards
 from advopt.simulation.pythia.particles import Particles
 from advopt.space import Choice, Params, Real, Space
 
 BATCH = 1000  # events in memory at a time: a record is tens of kilobytes
 ATTEMPTS = 2.0  # tries per event; in its default mode `nextBatch` drops failed events silently
-MAX_SEED = 900_000_000  # Pythia's limit; 0 would mean the clock
 
 
 class Pythia:
@@ -61,7 +61,7 @@ class Pythia:
         self._start(space.decode(np.full(len(space), 0.5)), seed=1)
 
     def __call__(self, params: Params, n: int, rng: np.random.Generator) -> Samples:
-        pythia = self._start(params, seed=int(rng.integers(1, MAX_SEED)))
+        pythia = self._start(params, seed=integer_seed(rng))
         arguments = {name: value for name, value in params.items() if name in self._arguments}
         parts = []
         for done in range(0, n, BATCH):

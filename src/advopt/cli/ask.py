@@ -1,0 +1,74 @@
+"""`advopt ask`: runs a calibration up to its next round, and writes that round as a table of jobs."""
+
+import csv
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from advopt.calibration import calibrate
+from advopt.cli.calibrate import calibration_parser, prepared
+from advopt.cli.parsing import parse
+from advopt.errors import InputError
+from advopt.simulation.program import Files
+from advopt.simulation.store import EVENTS, Store
+from advopt.simulation.workers import Calls, Outcomes, Workers
+
+FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts with one
+
+
+class _Waiting(Exception):
+    pass
+
+
+class _Farm(Workers):
+    def run(self, function: Callable[..., Any], calls: Calls, timeout: float | None = None) -> Outcomes:
+        raise _Waiting
+
+
+def offline(options: dict[str, Any]) -> tuple[Path, Files]:
+    """The run's directory, and how to read its output files."""
+    if not options["directory"]:
+        raise InputError("`ask` and `tell` need a `directory` to keep the run in")
+    options["simulator"] = options["simulator"] or Files()
+    return Path(options["directory"]), options["simulator"] if isinstance(
+        options["simulator"], Files
+    ) else Files()
+
+
+def main(arguments: Sequence[str]) -> None:
+    options, resolved = parse(calibration_parser("ask"), arguments)
+    directory, files = offline(options)
+    if taken := {"job", "events", "seed", "output"} & set(options["space"]):
+        raise InputError(f"the table of jobs has its own columns {sorted(taken)}; rename these parameters")
+    for name in ("jobs.csv", "jobs.json"):
+        (directory / name).unlink(missing_ok=True)
+    options.update(cluster=_Farm(), retries=0)
+    try:
+        print(calibrate(**prepared(options, resolved)))
+        return
+    except _Waiting:
+        store = Store(directory / EVENTS, read_only=True)
+    suffix = Path(files.output.path).suffix
+    jobs = [
+        {
+            "job": r.block,
+            **r.params,
+            "events": r.size,
+            "seed": r.program_seed,
+            "output": f"job-{r.block}{suffix}",
+        }
+        for r in store.unfinished()
+        if not store.faults(r.block)
+    ]
+    store.close()
+    (directory / "jobs.json").write_text(json.dumps(jobs, indent=1), encoding="utf-8")
+    with (directory / "jobs.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows(
+            map(_as_text, row) for row in (jobs[0], *map(dict.values, jobs))
+        )
+    print(f"{len(jobs)} jobs, {sum(job['events'] for job in jobs):,} events: {directory / 'jobs.csv'}")
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_SIGNS) else value

@@ -1,0 +1,59 @@
+"""`advopt tell`: stores the output files of the jobs that `advopt ask` wrote."""
+
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from advopt.cli.ask import offline
+from advopt.cli.calibrate import calibration_parser
+from advopt.cli.parsing import parse
+from advopt.errors import InputError
+from advopt.runs import OBSERVED
+from advopt.samples import Samples
+from advopt.simulation.calling import Fault, checked
+from advopt.simulation.program import Files
+from advopt.simulation.store import EVENTS, Failure, Request, Store, load_samples
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = calibration_parser("tell")
+    parser.add_argument("files", nargs="*", help="Output files. The last number in a name is its job.")
+    parser.add_argument(
+        "--done", action="store_true", help="Count the jobs that are still missing as failed."
+    )
+    options, _ = parse(parser, arguments)
+    directory, files = offline(options)
+    if not (directory / OBSERVED).exists():
+        raise InputError(f"{directory} holds no run; start with `advopt ask`")
+    reference, problems = load_samples(directory / OBSERVED), []
+    with closing(Store(directory / EVENTS)) as store:
+        waiting = {
+            request.block: request for request in store.unfinished() if not store.faults(request.block)
+        }
+        faults: dict[int, Fault] = {}
+        for path in map(Path, options["files"]):
+            job = int(numbers[-1]) if (numbers := re.findall(r"\d{1,9}", path.stem)) else -1
+            if job not in waiting:
+                if store.events(job) is None and not store.faults(job):  # a file may be told twice
+                    problems.append(f"{path}: its name does not end in the number of a waiting job")
+            elif isinstance(outcome := _read(files, path, waiting[job], reference), Fault):
+                faults[job] = outcome
+                problems += [] if options["done"] else [f"{path}: {outcome.cause}"]
+            else:
+                store.add_events(waiting.pop(job).block, outcome)
+        if options["done"] and not problems:
+            for job, request in waiting.items():
+                store.add_failure(Failure(request, 0, faults.get(job, Fault("its output never came"))))
+            waiting.clear()
+    print(f"{len(waiting)} jobs are still missing" if waiting else "The round is complete; run `advopt ask`")
+    if problems:
+        raise InputError("the other files were stored, but not these:\n" + "\n".join(problems))
+
+
+def _read(files: Files, path: Path, request: Request, reference: Samples) -> Samples | Fault:
+    try:
+        outcome = checked(files.read(path), request.size, files.cut)
+        return outcome.matching(reference) if isinstance(outcome, Samples) and outcome else outcome
+    except InputError as error:
+        return Fault(str(error))

@@ -1,0 +1,97 @@
+"""One call of a simulator, and the checks on what it returns."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from advopt.errors import InputError, SimulatorError
+from advopt.samples import Samples
+from advopt.space import Params, Space
+
+Simulator = Callable[..., Any]
+"""`simulate(params, n, rng)`, returning n events."""
+
+TAIL = 2000  # characters of standard error, or of a traceback, that are kept
+MAX_SEED = 900_000_000  # Pythia's limit, which also fits any program's 32-bit seed
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a call gave no events.
+
+    Attributes:
+        detail: The end of standard error, or of the traceback.
+        bad_events: Whether it did give events, but unusable ones.
+    """
+
+    cause: str
+    detail: str = ""
+    bad_events: bool = False
+
+
+class ProgramError(SimulatorError):
+    """A simulator's own account of its failure."""
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(cause)
+        self.detail = detail
+
+
+class WithCut:
+    """Marks a simulator that generates n events and returns only those that pass a selection.
+
+    All n are charged to the budget. It can be used as a decorator.
+    """
+
+    cut = True
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator = simulator
+
+    def check_space(self, space: Space) -> None:
+        check_simulator(self.simulator, space)
+
+    def __call__(self, params: Params, n: int, rng: np.random.Generator) -> Any:
+        return self.simulator(params, n, rng)
+
+
+def check_simulator(simulator: Simulator, space: Space) -> None:
+    """Refuse what cannot work, before any event is made. A simulator may add its own `check_space`."""
+    if not callable(simulator):
+        raise InputError(f"the simulator must be a function of (params, n, rng), got {simulator!r}")
+    if hasattr(simulator, "check_space"):
+        simulator.check_space(space)
+
+
+def integer_seed(rng: np.random.Generator) -> int:
+    """For a simulator that takes a number. Never 0, which often means the clock."""
+    return int(rng.integers(1, MAX_SEED))
+
+
+def call(simulator: Simulator, params: Params, size: int, seed: int) -> Samples | Fault:
+    try:
+        output = simulator(dict(params), size, np.random.default_rng(seed))
+    except ProgramError as error:
+        return Fault(str(error), error.detail[-TAIL:])
+    except Exception as error:
+        return Fault(f"{type(error).__name__}: {error}", traceback.format_exc()[-TAIL:])
+    return checked(output, size, getattr(simulator, "cut", False) is True)
+
+
+def checked(output: Any, size: int, cut: bool) -> Samples | Fault:
+    """All of a call's events, or none: dropping the bad ones would bias the fit."""
+    if cut and hasattr(output, "__len__") and not len(output):
+        return Samples(np.zeros(0))
+    try:
+        samples = Samples.of(output)
+    except InputError as error:
+        return Fault(f"its output cannot be used: {error}", bad_events=True)
+    if len(samples) > size or (len(samples) < size and not cut):
+        hint = "; a simulator with a selection cut must say so" if len(samples) < size else ""
+        return Fault(
+            f"it was asked for {size} events, but returned {len(samples)} (shape {samples.values.shape}){hint}"
+        )
+    return samples[np.arange(len(samples))]  # a copy: a simulator may fill the same buffer on every call

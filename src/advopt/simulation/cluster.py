@@ -1,0 +1,88 @@
+"""Running calls on a Dask cluster."""
+
+import multiprocessing
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pkgutil import resolve_name
+from typing import Any
+
+from advopt.errors import InputError, import_extra
+from advopt.simulation.workers import Calls, CrashError, Outcomes, Sandbox, Workers, check_workers
+
+_THREAD = threading.local()
+
+
+class Dask(Workers):
+    """A Dask cluster: one that is running, or one to start for the run.
+
+    Args:
+        jobs: How many calls can run at once. Rounds fill them, and a new cluster is scaled to them.
+        address: Of a running scheduler.
+        cluster: Instead, the import path of a cluster class, such as `dask_jobqueue.SLURMCluster`.
+        options: That class's arguments.
+    """
+
+    def __init__(
+        self,
+        jobs: int,
+        address: str | None = None,
+        cluster: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        check_workers(jobs)
+        if (address is None) == (cluster is None):
+            raise InputError("Dask needs either the `address` of a scheduler or a `cluster` class, not both")
+        import_extra("distributed", "dask")
+        self.count = self.jobs = jobs
+        self.address, self.cluster, self.options = address, cluster, dict(options or {})
+        self._client: Any = None
+        self._open = ExitStack()
+
+    def _connect(self) -> Any:
+        """Only once something must be simulated: a finished run never queues jobs."""
+        distributed = import_extra("distributed", "dask")
+        try:
+            target: Any = self.address
+            if self.cluster is not None:
+                target = self._open.enter_context(resolve_name(self.cluster)(**self.options))
+                target.scale(self.jobs)
+            return self._open.enter_context(distributed.Client(target, set_as_default=False))
+        except (ImportError, AttributeError, OSError, TypeError, ValueError) as error:
+            raise InputError(
+                f"cannot use the Dask cluster {self.address or self.cluster}: {error}"
+            ) from error
+
+    def run(self, function: Callable[..., Any], calls: Calls, timeout: float | None = None) -> Outcomes:
+        distributed = import_extra("distributed", "dask")
+        client = self._client = self._client or self._connect()
+        # A sealed call is one opaque object, so Dask does not look for its own keys among the parameters.
+        running = {
+            client.submit(_Sealed(function, call, timeout), pure=False): i for i, call in enumerate(calls)
+        }
+        for future in distributed.as_completed(running, loop=client.loop):
+            try:
+                yield running[future], future.result()
+            except distributed.KilledWorker as error:
+                yield running[future], CrashError(str(error))
+
+    def close(self) -> None:
+        self._client = None
+        self._open.close()
+
+
+class _Sealed:
+    """A call that runs in a child of the Dask worker, which Dask could not free from a hang."""
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: tuple[Any, ...], timeout: float | None
+    ) -> None:
+        self.function, self.arguments, self.timeout = function, arguments, timeout
+
+    def __call__(self) -> Any:
+        multiprocessing.current_process().daemon = (
+            False  # Dask's workers are daemons, which may have no children
+        )
+        if not hasattr(_THREAD, "sandbox"):
+            _THREAD.sandbox = Sandbox()
+        return _THREAD.sandbox.call(self.function, self.arguments, self.timeout)

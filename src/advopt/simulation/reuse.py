@@ -1,0 +1,58 @@
+"""Events that were simulated before: by an earlier run, or by any program."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from advopt.errors import InputError
+from advopt.readers.events import EventFile
+from advopt.samples import Samples
+from advopt.simulation.calling import Simulator
+from advopt.simulation.fingerprint import fingerprint
+from advopt.simulation.source import Block
+from advopt.simulation.store import EVENTS, Store
+from advopt.space import Params, Space
+
+
+@dataclass
+class Simulated(EventFile):
+    """A file of events that the same simulator made elsewhere.
+
+    Args:
+        params: The parameter values that made them.
+    """
+
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+def reusable_blocks(
+    sources: Sequence[str | Path | Simulated], simulator: Simulator, space: Space
+) -> list[Block]:
+    """The blocks that lie in the space, each one once."""
+    if isinstance(sources, str | Path | Simulated):
+        sources = [sources]
+    blocks = {}
+    for source in sources:
+        for params, samples in _read(source, simulator):
+            if set(params) != set(space.names):
+                raise InputError(
+                    f"events to reuse have the parameters {list(params)}, but the space has {space.names}"
+                )
+            if (point := space.locate(params)) is not None:
+                blocks[fingerprint(point, samples.values)] = Block(point, samples)
+    if sources and not blocks:
+        raise InputError("none of the events to reuse were simulated inside this space")
+    return list(blocks.values())
+
+
+def _read(source: str | Path | Simulated, simulator: Simulator) -> Iterator[tuple[Params, Samples]]:
+    if isinstance(source, Simulated):
+        yield source.params, Samples.of(*source.read())
+        return
+    with closing(Store(Path(source) / EVENTS, read_only=True)) as store:
+        if store.identity().get("simulator") != fingerprint(simulator):
+            raise InputError(f"the events in {source} come from a different simulator, and cannot be reused")
+        for request, samples in store.blocks():
+            yield request.params, samples

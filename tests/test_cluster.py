@@ -1,0 +1,86 @@
+"""Dask, with a real scheduler and worker processes on loopback."""
+
+import os
+import signal
+import time
+from contextlib import closing
+from pkgutil import resolve_name
+
+import numpy as np
+import pytest
+import yaml
+
+from advopt import AVO, Dask, Pooled, calibrate
+from advopt.simulation.source import EventSource, Policy
+from advopt.simulation.workers import Workers
+from advopt.space import Space
+
+distributed = pytest.importorskip("distributed")
+DATA = np.random.default_rng(0).normal(0.5, 1, 2000)
+SPACE = {"mu": (-2, 2)}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1, "n_workers": 2}
+
+
+def test_killing_a_worker_mid_run_changes_nothing(tmp_path):
+    marker = tmp_path / "killed"
+
+    def simulate(params, n, rng):
+        if n > 20 and not marker.exists():
+            marker.touch()
+            os.kill(os.getppid(), signal.SIGKILL)  # the Dask worker, whose child this is
+        return rng.normal(params["mu"], 1, n)
+
+    with distributed.LocalCluster(**LOOPBACK) as cluster:
+        result = calibrate(
+            simulate, DATA, SPACE, budget=2000, cluster=Dask(2, address=cluster.scheduler_address)
+        )
+    assert marker.exists() and not result.failures
+    assert result.params == calibrate(simulate, DATA, SPACE, budget=2000, jobs=2).params
+
+
+def test_a_cluster_class_is_started_and_a_hang_does_not_hold_its_worker():
+    def simulate(params, n, rng):
+        time.sleep(600 if params["mu"] > 0 else 0)
+        return np.zeros(n)
+
+    cluster = Dask(1, cluster="distributed.LocalCluster", options=LOOPBACK | {"n_workers": 1})
+    policy = Policy(retries=0, timeout=5)
+    with closing(
+        EventSource(simulate, Space(SPACE), budget=10, seed=0, workers=cluster, policy=policy)
+    ) as source:
+        assert [len(source.simulate(np.array([[unit]]), [5])[0].samples) for unit in (1, 0)] == [0, 5]
+
+
+@pytest.mark.parametrize(("system", "directive"), [("slurm", "#SBATCH"), ("htcondor", "RequestMemory")])
+def test_the_batch_system_examples_give_job_scripts(configs, system, directive):
+    pytest.importorskip("dask_jobqueue")
+    settings = Dask(
+        **yaml.safe_load((configs / f"cluster_{system}.yaml").read_text())["cluster"]["init_args"]
+    )
+    job = resolve_name(settings.cluster).job_cls("tcp://127.0.0.1:8786", **settings.options)
+    assert directive in job.job_script()
+
+
+@pytest.mark.parametrize("method", [Pooled, AVO])
+@pytest.mark.parametrize("rounds", [3, 6])
+def test_rounds_are_capped_and_filled(method, rounds):
+    sizes = []
+
+    class Counting(Workers):
+        jobs = 64
+
+        def run(self, function, calls, timeout=None):
+            sizes.append(len(calls))
+            return super().run(function, calls, timeout)
+
+    result = calibrate(
+        lambda p, n, rng: rng.normal(p["mu"], 1, n),
+        DATA,
+        SPACE,
+        budget=8000,
+        cluster=Counting(),
+        rounds=rounds,
+        method=method(),
+    )
+    assert len(sizes) == rounds and all(size % 64 == 0 for size in sizes)
+    assert abs(result.params["mu"] - 0.5) < 3.5 * result.errors["mu"] < 0.15
