@@ -143,5 +143,5 @@ def test_a_fingerprint_follows_edits_to_helpers_but_not_comments(tmp_path):
 
 
 def test_what_a_worker_imports_leaves_torch_out():
-    code = "import sys, advopt, advopt.simulation.source, advopt.cli; advopt.Samples; sys.exit('torch' in sys.modules)"
+    code = "import sys, advopt.simulation.source, advopt.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -91,7 +91,6 @@ def checked(output: Any, size: int, cut: bool) -> Samples | Fault:
         return Fault(f"its output cannot be used: {error}", bad_events=True)
     if len(samples) > size or (len(samples) < size and not cut):
         hint = "; a simulator with a selection cut must say so" if len(samples) < size else ""
-        return Fault(
-            f"it was asked for {size} events, but returned {len(samples)} (shape {samples.values.shape}){hint}"
-        )
+        returned = f"{len(samples)} (shape {samples.values.shape})"
+        return Fault(f"it was asked for {size} events, but returned {returned}{hint}")
     return samples[np.arange(len(samples))]  # a copy: a simulator may fill the same buffer on every call
