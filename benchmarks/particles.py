@@ -1,6 +1,9 @@
 """Pythia's strong coupling from lists of particles and from the tune observables, on the same pseudo-data.
 
 python benchmarks/particles.py [--seeds 4]
+
+A calibration's error is itself noisy, so the last column measures the two on the very same events: how well
+the learnt statistic of one held-out event resolves the coupling.
 """
 
 import argparse
@@ -10,10 +13,13 @@ import numpy as np
 from harness import print_table, run_seeds
 
 import advopt
+from advopt.divergence.examples import Examples
+from advopt.divergence.neural.crossfit import CrossFit
+from advopt.divergence.statistic import fit_statistic
 from advopt.problems.z_decays import ZDecays
 
 NAME, TRUTH, RANGE = "TimeShower:alphaSvalue", 0.1365, (0.06, 0.25)
-OBSERVED, BUDGET, FIRST_SEED = 65_536, 131_072, 7001
+OBSERVED, BUDGET, FIRST_SEED = 65_536, 131_072, 7101
 
 
 def run(features, seed):
@@ -28,6 +34,20 @@ def run(features, seed):
     }
 
 
+def resolution(features, seed, points=256, spread=0.02):
+    """The standard deviation of an unbiased guess of the coupling from one event."""
+    simulator, rng = ZDecays(features), np.random.default_rng(seed)
+    values = rng.uniform(TRUTH - 3**0.5 * spread, TRUTH + 3**0.5 * spread, points)
+    events = advopt.Samples.concatenate(
+        [simulator({NAME: v}, OBSERVED // points, rng) for v in values]
+    ).values
+    groups = np.repeat(np.arange(points), OBSERVED // points)
+    targets = ((values - values.mean()) / values.std())[groups, None]
+    examples = Examples(events, targets, np.ones(OBSERVED), groups, events[:: OBSERVED // 2048])
+    guesses = fit_statistic(examples, CrossFit(advopt.Discriminator(), examples, seed))[1]
+    return {"resolution": values.std() * (np.corrcoef(guesses.T, targets.T)[0, 1] ** -2 - 1) ** 0.5}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=4)
@@ -35,6 +55,7 @@ def main():
     rows = []
     for features in (advopt.particle_lists, advopt.tune_observables):
         records = run_seeds(f"particles/{features.__name__}", seeds, partial(run, features))
+        (one,) = run_seeds(f"particles/one-{features.__name__}", seeds[:1], partial(resolution, features))
         rows.append(
             [
                 features.__name__,
@@ -43,9 +64,10 @@ def main():
                 ", ".join(f"{(r['value'] - TRUTH) / r['error']:+.1f}" for r in records),
                 f"{sum(r['valid'] for r in records)} of {len(records)}",
                 round(np.mean([r["cpu"] for r in records])),
+                f"{one['resolution']:.4f}",
             ]
         )
-    print_table(["events as", "errors (1e-5)", "mean", "pulls", "valid", "CPU s per run"], rows)
+    print_table(["events as", "errors (1e-5)", "mean", "pulls", "valid", "CPU s per run", "one event"], rows)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from advopt.errors import InputError
+from advopt.readers import delimited
 from advopt.readers.events import EventFile
 from advopt.readers.selection import Selection
 
@@ -24,6 +25,15 @@ SAVED = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "a hash in a text field": CLEAN.replace(",T,", ",#2,"),
     "a commented header": "# " + CLEAN,
+    "a title with an open quotation mark": '"Run 7, 5" pipe "a\n' + CLEAN,
+    "a row of units": CLEAN.replace("pt\n", "pt\n-,-,GeV,GeV\n"),
+    "a typographic minus": CLEAN.replace("-", "−"),
+    "a number among the names": CLEAN.replace("id,", "2011,"),
+    "separators after the rows only": CLEAN.replace("0\n", "0,\n"),
+    "quoted thousands": CLEAN.replace("1250.75", '"1,250.75"'),
+    "points for thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+    "quoted decimal commas": 'mass,pt\n"91,25",10\n"-0,5",20\n"1250,75",30\n',
+    "a text key that starts with a hash": "tag,mass,pt\na,91.25,10\n#b,-0.5,20\nc,1250.75,30\n",
 }
 
 
@@ -46,6 +56,10 @@ def test_a_table_as_people_save_it(tmp_path, form):
         ("1.5,1\n2.5,2\n", {}, [[1.5, 1], [2.5, 2]]),
         ("x\n1,5\n2,5\n", {"decimal": ","}, [[1.5], [2.5]]),
         ("x;y\n1,500;1\n2,250;2\n", {"decimal": ".", "columns": [0]}, [[1500], [2250]]),
+        ("x;y\n1.500;0,5\n2.250;2\n", {"columns": ["x"]}, [[1500], [2250]]),
+        ("0,1\n0.5,1.5\n", {"header": True}, [[0.5, 1.5]]),
+        ("0,1\n0.5,1.5\n", {"header": False}, [[0, 1], [0.5, 1.5]]),
+        ("a b,c\n1,2\n3,4\n5,6\n", {"columns": ["c"], "where": "`a b` > 1 && c < 6 || c == 2"}, [[2], [4]]),
         ("x,n\n1,2\n5,0\n7,1\n", {"counts": "n"}, [[1], [1], [7]]),
         (CLEAN, {"columns": ["pt"], "where": "kind == 'G' and 0 < mass < 100"}, [[10]]),
     ],
@@ -71,6 +85,16 @@ def test_a_weight_column_is_not_a_feature(tmp_path):
         (CLEAN.replace("-0.5", "-0,5"), {"columns": ["mass"]}, "fields"),
         ("x\n1,5\n2,5\n", {}, "decimal"),
         ("x;y\n1,500;1\n2,250;2\n", {}, "thousands"),
+        ("x;y\n1.500;1\n2.250;2\n", {}, "thousands"),
+        ("x;y\n1,5;1\n2,25;2\n3.25;3\n", {}, "decimal"),
+        ("0,1\n0.5,1.5\n", {}, "header or an event"),
+        (CLEAN + "Total,,1341.5,60\n", {"columns": ["mass"]}, "labelled 'Total'"),
+        (CLEAN[:-6], {"columns": ["mass"]}, "line 4 has 3 fields"),
+        ("a  b c\n1  2 3\n4  5\n7  8 9\n", {"columns": ["b"]}, "line 3 has 2 fields"),
+        ("k,x\n" + "".join(f"{k},0.5\n" for k in range(5, 30)), {}, "'k' counts the rows"),
+        ("Event_ID,x\n7,0.5\n", {}, "may not be features"),
+        ("x,w\n1,2\n", {"columns": ["x", "w"], "weights": "w"}, "chosen twice"),
+        ("x\n1\n".encode("utf-16-le").decode(), {}, "not UTF-8"),
         ("x,n\n1,0.5\n", {"counts": "n"}, "whole numbers"),
         ("x,n\n1,1e15\n", {"counts": "n"}, "the limit is"),
         (CLEAN, {"columns": ["pt"], "where": "mass > 1e9"}, "no row passes"),
@@ -114,3 +138,29 @@ def test_numpy_files(tmp_path):
 def test_a_selection_is_never_executed(text):
     with pytest.raises(InputError):
         Selection(text)({"x": np.ones(2)})
+
+
+def test_a_spreadsheets_error_is_not_a_comment(tmp_path):
+    assert np.isnan(read(tmp_path, "x,y\n1,2\n#N/A,3\n4,5\n")[0].x).tolist() == [False, True, False]
+
+
+def test_chunks_give_the_same_table_and_the_true_line_number(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK", 64)
+    text = "title\n\nkind;x\n" + "".join(f"{i if i < 50 else 'G'};{i},5\n\n" for i in range(60))
+    assert read(tmp_path, text, columns=["x"])[0].x.tolist() == [i + 0.5 for i in range(60)]
+    assert len(read(tmp_path, text, columns=["x"], where="kind == '7' or kind == 'G'")[0]) == 11
+    with pytest.raises(InputError, match="line 124 has 3 fields"):
+        read(tmp_path, text + "G;1;2\n", columns=["x"])
+
+
+def test_text_past_the_limits_is_refused_unread(tmp_path):
+    with pytest.raises(InputError, match="a line is longer"):
+        read(tmp_path, "1," * 5_000_000)
+    with (tmp_path / "data.csv").open("wb") as file:
+        file.truncate(delimited.MAX_BYTES + 1)  # takes no room on disk
+    with pytest.raises(InputError, match="the limit for text"):
+        EventFile(str(tmp_path / "data.csv")).read()
+
+
+def test_small_integers_do_not_overflow_in_a_selection():
+    assert Selection("a - b < 0")({"a": np.uint8([1]), "b": np.uint8([2])}).tolist() == [True]

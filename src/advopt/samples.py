@@ -248,6 +248,10 @@ def _numbers(data: Any, what: str) -> np.ndarray:
         array = np.asarray(data)
         if array.dtype.kind in "cmMV":
             raise TypeError(f"the type is {array.dtype}")
+        if array.dtype.kind in "OSU" and (
+            word := next((v for v in array.flat if isinstance(v, str | bytes)), None)
+        ):
+            raise TypeError(f"there is text, such as {str(word)!r}")
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be real numbers in a rectangular array: {error}") from None

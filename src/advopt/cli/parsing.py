@@ -1,15 +1,18 @@
 """What the subcommands share: Lightning's parser, and data named in a config."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
-from jsonargparse import Namespace
+from jsonargparse import Namespace, set_loader
 from lightning.pytorch.cli import LightningArgumentParser
 
 from advopt.cli import COMMANDS
+from advopt.cli.config import load
 from advopt.errors import AdvoptError, InputError
 from advopt.progress import Progress
 from advopt.readers.events import EventFile
@@ -17,9 +20,36 @@ from advopt.samples import Samples
 from advopt.simulation.pseudodata import pseudo_data
 from advopt.simulation.source import Simulator
 
+PSEUDO_EVENTS = 65_536  # as in the paper's experiments
+_UNKNOWN = re.compile(r"(?:Group '([\w.]+)' does not accept option|Option) '([^']+)'")
+_WRONG_TYPE = re.compile(
+    r'Parser key "(.+)":\n.*\n\s*Subtypes: (.+)\n.*(?:\n\s*- Expected a <.*)+\n.*\n\s*Given value: (.*)'
+)
+
+set_loader("advopt", load, exceptions=(yaml.YAMLError,))
+
+
+class _Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        """One line that names the cause, with no page of usage above it."""
+        if not self.exit_on_error:  # a parser that is trying one of several types
+            super().error(message, ex)
+        if unknown := _UNKNOWN.match(message):
+            group = f"{unknown[1]}." if unknown[1] else ""
+            known = [action.dest for action in self._actions]
+            guesses = get_close_matches(group + unknown[2].lower(), known, n=1, cutoff=0.7)
+            guesses += [name for name in known if name.endswith(f".{unknown[2]}")]
+            message += f"; did you mean {guesses[-1]!r}?" if guesses else f"; see `{self.prog} --help`"
+        elif wrong := _WRONG_TYPE.match(message):
+            kinds = re.sub(r"<class '|'>|, <class 'NoneType'>", "", wrong[2][1:-1])
+            message = f"{wrong[1]} cannot be {wrong[3]!r}; it takes {kinds}"
+        elif message.startswith('Parser key "observed":\nUnable to load config'):
+            message = "name a data file as `observed: {path: FILE}`, or with --observed.path"
+        raise InputError(message.strip())
+
 
 def new_parser(command: str) -> LightningArgumentParser:
-    parser = LightningArgumentParser(prog=f"advopt {command}", description=COMMANDS[command])
+    parser = _Parser(prog=f"advopt {command}", description=COMMANDS[command], parser_mode="advopt")
     parser.add_argument("-c", "--config", action="config", help="A YAML file with any of these options.")
     return parser
 
@@ -27,9 +57,9 @@ def new_parser(command: str) -> LightningArgumentParser:
 def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[dict[str, Any], str]:
     """The options with their classes built, and the resolved config as YAML."""
     config: Namespace = parser.parse_args(list(arguments))
-    for file in config.get("config") or ():
-        _refuse_repeated_keys(yaml.compose(Path(file).read_bytes(), yaml.SafeLoader), str(file))
-    resolved = parser.dump(config)
+    if config.get("directory"):
+        config["directory"] = str(Path(config["directory"]).expanduser())
+    resolved = parser.dump(config, format="yaml")
     try:
         options = dict(vars(parser.instantiate(config)))
     except ValueError as error:  # the parser wraps what a constructor raises
@@ -38,17 +68,6 @@ def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[di
             cause = cause.__cause__
         raise cause or InputError(str(error)) from None
     return {name: value for name, value in options.items() if name != "config" and name[0] != "_"}, resolved
-
-
-def _refuse_repeated_keys(node: Any, file: str) -> None:
-    """YAML loaders keep the last of two equal keys, silently."""
-    if isinstance(node, yaml.MappingNode):
-        seen = set()
-        for key, value in node.value:
-            if key.value in seen:
-                raise InputError(f"{file}, line {key.start_mark.line + 1}: {key.value!r} is given twice")
-            seen.add(key.value)
-            _refuse_repeated_keys(value, file)
 
 
 def read_samples(file: EventFile) -> Samples:
@@ -65,26 +84,29 @@ class Observed(EventFile):
 
     Args:
         truth: Instead of a file, the parameters at which to simulate pseudo-data.
-        events: How many pseudo-data events. The budget does not pay for them.
+        events: How many pseudo-data events, by default 65,536. The budget does not pay for them.
     """
 
     path: str = ""
     truth: dict[str, Any] | None = None
-    events: int = 65_536
+    events: int | float | None = None
 
     def load(
         self, simulator: Simulator, space: Any, seed: int, workers: int, directory: Path | None
     ) -> Samples:
-        if self.truth is None and self.path:
+        if self.truth is None and self.events is None and self.path:
             return read_samples(self)
         if self.truth is None or any(getattr(self, field.name) for field in fields(EventFile)):
-            raise InputError("`observed` needs either a `path`, or a `truth` and no file options")
-        with Progress(self.events, "pseudo-data events") as bar:
+            raise InputError("`observed` needs either a `path` and file options, or a `truth` and `events`")
+        events = PSEUDO_EVENTS if self.events is None else self.events
+        if events % 1 != 0:
+            raise InputError(f"pseudo-data need a whole number of events, got {events}")
+        with Progress(int(events), "pseudo-data events") as bar:
             return pseudo_data(
                 simulator,
                 space,
                 self.truth,
-                self.events,
+                int(events),
                 seed=seed,
                 workers=workers,
                 path=directory / "pseudo-data.sqlite" if directory else None,

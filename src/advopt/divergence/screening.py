@@ -13,7 +13,7 @@ MARGIN = (
 
 
 def telling_columns(events: Tensor, targets: Tensor, weights: Tensor, most: int) -> Tensor:
-    """Columns that clearly follow a target: alone, squared, or multiplied by another. The clearest come first."""
+    """Columns that clearly follow a target: alone, squared, or times another. The clearest come first."""
     flat = events[:SCREENING_EVENTS].flatten(1)
     columns = flat.shape[1]
     if not most < columns <= MAX_SCREENED:

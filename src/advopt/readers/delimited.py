@@ -1,134 +1,128 @@
-"""CSV and its relatives, as people and spreadsheets save them. pandas parses; this finds the layout."""
+"""CSV and its relatives, as people and spreadsheets save them. pandas parses the rows that this picks."""
 
-import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from advopt.errors import InputError
+from advopt.readers import numerals
+from advopt.readers.layout import Layout, fields
+from advopt.readers.tables import Table, check_size
 
+MAX_BYTES = 4_000_000_000  # text is parsed at about 100 MB a second; larger tables belong in a binary format
+CHUNK = 1 << 22  # characters parsed at a time, which bounds the memory; also the longest line
 HEAD_LINES = 200  # the layout is judged from these
-SEPARATORS = ("\t", ";", ",", "|", " ")  # a later one can occur inside the fields of an earlier one
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
-class Delimited:
-    """A text table. Title rows, comment lines and blank rows are passed over.
+class Delimited(Table):
+    """A text table in UTF-8."""
 
-    Attributes:
-        names: From the header, or None if there is none.
-    """
+    def __init__(self, path: Path, decimal: str | None = None, header: bool | None = None) -> None:
+        self.path, self.decimal, self.bytes = path, decimal, path.stat().st_size
+        if self.bytes > MAX_BYTES:
+            raise InputError(f"it has {self.bytes:,} bytes; the limit for text is {MAX_BYTES:,}. Use Parquet")
+        lines = next(self._chunks(), [])
+        self.layout = Layout(lines[:HEAD_LINES], decimal, header)
+        self.names, self.width = self.layout.names, self.layout.width
+        self._bytes_per_line = sum(map(len, lines)) / len(lines) + 1
 
-    def __init__(self, path: Path, decimal: str | None = None) -> None:
-        self.path, self.decimal = path, decimal
-        with path.open(encoding="utf-8-sig") as file:
-            lines = [line.rstrip("\n") for line in islice(file, HEAD_LINES)]
-        self.separator, rows = self._split(lines)
-        numeric = [index for index, row in rows.items() if any(map(_NUMBER.fullmatch, row))]
-        if not numeric:
-            raise InputError("it holds no numbers")
-        self.width = _usual_width([rows[index] for index in numeric])
-        # A title may hold a number too, so the data start at the first row shaped like the usual one.
-        shapes = {index: tuple(bool(_NUMBER.fullmatch(field)) for field in rows[index]) for index in numeric}
-        usual = Counter(reversed(shapes.values())).most_common(1)[0][0]
-        self.start = next(index for index in numeric if shapes[index] == usual)
-        headers = [index for index in rows if index < self.start and index not in shapes]
-        if headers:  # whatever follows the header is data, whatever its shape
-            self.start = next(index for index in rows if index > headers[-1])
-        else:
-            self.start = numeric[0]
-        self.names = rows[headers[-1]] if headers else self._commented_header(lines)
-        if self.names and len(self.names) == self.width - 1 and self.separator == " ":
-            self.names = ["rownames", *self.names]  # as R writes them
-        if self.names and len(self.names) != self.width:
-            raise InputError(
-                f"line {self.start + 1} has {self.width} fields, but the header above it has "
-                f"{len(self.names)}. If the commas are decimal commas, set decimal: ','"
-            )
-
-    def _commented_header(self, lines: list[str]) -> list[str] | None:
-        """As numpy.savetxt writes one."""
-        fields = _fields(lines[self.start - 1].lstrip("# "), self.separator) if self.start else []
-        return fields if len(fields) == self.width else None
-
-    def _split(self, lines: list[str]) -> tuple[str, dict[int, list[str]]]:
-        for separator in SEPARATORS:
-            if separator == self.decimal:
-                continue
-            rows = {
-                index: _fields(line, separator)
-                for index, line in enumerate(lines)
-                if line.strip(f'" \t{separator}') and not _is_comment(line)
-            }
-            if rows and _usual_width(list(rows.values())) > 1:
-                return separator, rows
-        return "\t", {
-            i: _fields(line, "\t")
-            for i, line in enumerate(lines)
-            if line.strip('" \t') and not _is_comment(line)
-        }
+    def size(self, positions: Sequence[int]) -> int:
+        return round(self.bytes / self._bytes_per_line) * len(positions)
 
     def read(self, positions: Sequence[int]) -> list[np.ndarray]:
         """Those columns: numbers where every entry is one, otherwise text."""
-        table = pd.read_csv(
-            self.path,
-            sep=r"\s+" if self.separator == " " else self.separator,
-            header=None,
-            names=range(self.width),
-            usecols=positions,
-            skiprows=self._other_lines(),
-            skipinitialspace=True,
-            encoding="utf-8-sig",
-        )
-        return [self._convert(table[position]) for position in positions]
+        columns = []
+        for position, parts in zip(positions, self._parse(positions), strict=True):
+            if len({part.dtype == object for part in parts}) > 1:  # the first word came after many numbers
+                (parts,) = self._parse([position], as_text=True)
+            columns.append(np.concatenate(parts))
+            parts.clear()
+        return columns
 
-    def _other_lines(self) -> set[int]:
-        """The lines that are not data. pandas would take a row with a field too many without a word."""
-        others, filler = set(range(self.start)), f'" \t\n{self.separator}'
-        with self.path.open(encoding="utf-8-sig") as file:
-            for index, line in islice(enumerate(file), self.start, None):
-                if not line.lstrip(filler) or _is_comment(line):
-                    others.add(index)
-                elif line.count(self.separator) != self.width - 1:
-                    fields = _fields(line, self.separator)
-                    if len(fields) < self.width or any(fields[self.width :]):
-                        raise InputError(f"line {index + 1} has {len(fields)} fields, not {self.width}")
-        return others
-
-    def _convert(self, column: pd.Series) -> np.ndarray:
-        if pd.api.types.is_numeric_dtype(column):
-            if self.decimal == "," and (column.dropna() % 1).any():
-                raise InputError("decimal is ',', but numbers hold points; remove thousands separators")
-            return column.to_numpy()
-        text = column.astype("string").str.strip()
-        commas = text[text.str.contains(",", regex=False, na=False)]
-        if self.decimal is None and len(commas) and commas.str.fullmatch(_THOUSANDS).all():
-            raise InputError(
-                f"{commas.iloc[0]!r} may have a decimal or a thousands comma; set decimal: ',' or '.'"
+    def _parse(self, positions: Sequence[int], as_text: bool = False) -> list[list[np.ndarray]]:
+        """Each column, chunk by chunk."""
+        mark, separator = self._mark(positions), self.layout.separator
+        columns: list[list[np.ndarray]] = [[] for _ in positions]
+        count = 0
+        for rows in self._rows():
+            check_size((count := count + len(rows)) * len(positions))
+            table = pd.read_csv(
+                io.BytesIO("\n".join(rows).encode()),
+                sep=r"\s+" if separator == " " else separator,
+                header=None,
+                usecols=positions,
+                decimal=mark or ".",
+                dtype=object if as_text else None,
+                keep_default_na=False,
+                na_values=[""],
+                skipinitialspace=True,
+                low_memory=False,
             )
-        numbers = text.str.replace(",", "" if self.decimal == "." else ".")
-        try:
-            return numbers.to_numpy(object, na_value=np.nan).astype(float)
-        except ValueError:
-            return text.to_numpy(object, na_value="")
+            if len(table) != len(rows):
+                raise InputError("a quotation mark is not closed on its line, or a field holds a line break")
+            for parts, position in zip(columns, positions, strict=True):
+                parts.append(numerals.convert(table[position], mark, as_text))
+        if not count:
+            raise InputError("it has no rows")
+        return columns
 
+    def _mark(self, positions: Sequence[int]) -> str | None:
+        """The decimal mark: as given, or as the chosen columns show it, or as the others do."""
+        rows = self.layout.rows
+        chosen = [row[i] for row in rows for i in positions if i < len(row)]
+        mark = (
+            self.decimal or numerals.decimal_mark(chosen) or numerals.decimal_mark(f for r in rows for f in r)
+        )
+        # Semicolons come from countries where a point may group thousands.
+        doubtful = next(filter(numerals.is_ambiguous, chosen), None) if mark is None else None
+        if doubtful and self.layout.separator == ";":
+            raise numerals.ambiguity(doubtful)
+        return mark
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    def _chunks(self) -> Iterator[list[str]]:
+        with self.path.open(encoding="utf-8-sig") as file:
+            while text := file.read(CHUNK):
+                if len(rest := file.readline(CHUNK)) == CHUNK:
+                    raise InputError(f"a line is longer than {CHUNK:,} characters")
+                if "\0" in text:
+                    raise InputError("it is not UTF-8 text; save it as CSV UTF-8")
+                yield (text + rest).removesuffix("\n").split("\n")
 
+    def _rows(self) -> Iterator[list[str]]:
+        """The lines that hold data. pandas would take one with a field too many or too few without a word."""
+        layout, before, last = self.layout, 0, ""
+        for lines in self._chunks():
+            skipped = max(layout.start - before, 0)
+            rows = [line for line in lines[skipped:] if line[:1].isalnum() or layout.is_row(line)]
+            for index in np.flatnonzero(self._widths(rows) != self.width):
+                row = fields(rows[index], layout.separator)
+                if len(row) < self.width or any(row[self.width :]):
+                    number = before + lines.index(rows[index], skipped) + 1
+                    raise InputError(
+                        f"line {number} has {len(row)} fields, not {self.width}: {rows[index]:.80}"
+                    )
+            before += len(lines)
+            if rows:
+                last = rows[-1]
+                yield rows
+        self._refuse_summary(fields(last, layout.separator))
 
-def _fields(line: str, separator: str) -> list[str]:
-    line = " ".join(line.split()) if separator == " " else line
-    return [
-        field.strip() for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    ]
+    def _widths(self, rows: list[str]) -> np.ndarray:
+        separator = self.layout.separator
+        if any('"' in row for row in rows):
+            return np.array([len(fields(row, separator)) for row in rows])
+        if separator == " ":
+            return np.array([len(row.split()) for row in rows])
+        return np.array([row.count(separator) for row in rows]) + 1
 
-
-def _usual_width(rows: list[list[str]]) -> int:
-    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    def _refuse_summary(self, last: list[str]) -> None:
+        for index, field in enumerate(last):
+            if _SUMMARY.fullmatch(field) and all(
+                field not in row[index:][:1] for row in self.layout.rows[:-1]
+            ):
+                raise InputError(f"the last row is labelled {field!r}, so it is not an event; delete it")

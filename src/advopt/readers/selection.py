@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
@@ -11,6 +12,9 @@ import numpy as np
 
 from advopt.errors import InputError
 
+MAX_LENGTH = 2000  # characters; the interpreter is recursive
+# Quoted text stays as it is. A name in backticks, and the `and` and `or` of ROOT and pandas, are rewritten.
+_TOKENS = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`|(&&?)|(\|\|?)""")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Add: operator.add, ast.Sub: operator.sub,
@@ -23,16 +27,29 @@ class Selection:
     """Comparisons of columns, numbers and quoted text, with + - * /, abs(), and, or, not."""
 
     def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"a selection has at most {MAX_LENGTH} characters, got {len(text)}")
         self.text = text
+        self._quoted: dict[str, str] = {}
         try:
-            self._tree = ast.parse(text.strip(), mode="eval").body
+            self._tree = ast.parse(f"({_TOKENS.sub(self._rewrite, text)}\n)", mode="eval").body
         except SyntaxError as error:
             raise InputError(f"cannot read the selection {text!r}: {error.msg}") from None
         nodes = list(ast.walk(self._tree))
         functions = [node.func for node in nodes if isinstance(node, ast.Call)]
-        self.names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in functions]
+        found = [node.id for node in nodes if isinstance(node, ast.Name) and node not in functions]
+        self.names = [self._quoted.get(name, name) for name in found]
+
+    def _rewrite(self, token: re.Match[str]) -> str:
+        if token[2] is None:
+            return token[1] or (" and " if token[3] else " or ")
+        self._quoted[alias := f"_column_{token.start()}_"] = token[2]
+        return alias
 
     def __call__(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        for name, column in columns.items():
+            if column.ndim != 1 or (len(column) and isinstance(column[0], np.ndarray)):
+                raise InputError(f"a selection needs one value per event, but {name!r} has several")
         mask = np.asarray(self._value(self._tree, columns))
         if mask.dtype != bool or mask.ndim != 1:
             raise InputError(f"the selection {self.text!r} is not a condition on columns")
@@ -49,7 +66,10 @@ class Selection:
 
         match node:
             case ast.Name(id=name):
-                return columns[name]
+                column = columns[self._quoted.get(name, name)]
+                return (
+                    column.astype(float) if column.dtype.kind in "iu" else column
+                )  # small integers overflow
             case ast.Constant(value=int() | float() | str() as value):
                 return value
             case ast.Call(func=ast.Name(id="abs"), args=[argument], keywords=[]):

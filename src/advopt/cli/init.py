@@ -1,0 +1,48 @@
+"""`advopt init`: a starter config and simulator that run as they are."""
+
+import argparse
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from advopt.cli import COMMANDS
+from advopt.errors import InputError
+
+STARTERS = Path(__file__).parent / "starters"  # one folder of files per kind
+KINDS = ("python", "program", "pythia")
+EXAMPLE_MU, EXAMPLE_SIGMA, EXAMPLE_EVENTS = 0.5, 1.5, 2000  # as the starter configs state
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(prog="advopt init", description=COMMANDS["init"])
+    parser.add_argument("directory", nargs="?", type=Path, default=Path(), help="By default, this one.")
+    parser.add_argument(
+        "--kind",
+        choices=KINDS,
+        default="python",
+        help="The simulator: a Python function, a program or Pythia.",
+    )
+    options = parser.parse_args(arguments)
+    directory: Path = options.directory
+    files = _files(options.kind)
+    if taken := [name for name in files if (directory / name).exists()]:
+        raise InputError(f"{directory.resolve()} already has {', '.join(taken)}; name another directory")
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (directory / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write to {directory}: {error.strerror}") from None
+    enter = "" if directory == Path() else f"  cd {shlex.quote(str(directory))}\n"
+    print(f"Wrote {', '.join(files)}. Next:\n{enter}  advopt calibrate --config run.yaml")
+
+
+def _files(kind: str) -> dict[str, str]:
+    paths = sorted(path for path in (STARTERS / kind).iterdir() if path.is_file())
+    files = {path.name: path.read_text(encoding="utf-8") for path in paths}
+    if kind != "pythia":  # whose config makes pseudo-data
+        values = np.random.default_rng(1).normal(EXAMPLE_MU, EXAMPLE_SIGMA, EXAMPLE_EVENTS)
+        files["data.csv"] = "event,x\n" + "".join(f"{row},{value:.5f}\n" for row, value in enumerate(values))
+    return files

@@ -1,0 +1,107 @@
+"""The report's pictures, as data addresses. Users' names stay out of them, and go in the page's captions."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from advopt.report.comparison import Comparison
+from advopt.result import Step
+
+BLUE, GREY = "#1f6fb5", "#8a8f98"
+WIDTH = 3.7  # inches; three pictures share a row of the page
+MARGINS = {"left": 0.19, "right": 0.96, "top": 0.93}  # fixed, as an automatic layout doubles the drawing time
+STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "advopt", "font.size": 9, "text.parse_math": False}
+ZOOM = 12  # a convergence plot spans at most this many final errors each way, unless later steps need more
+CONTOUR_LEVELS = (0.95, 0.68)
+
+
+def convergence(steps: Sequence[Step], name: str) -> str:
+    """One parameter's estimate against the events spent, with its error where the method has one."""
+    figure = _figure(2.3)
+    axes = figure.subplots()
+    events, values = [step.events for step in steps], [step.params[name] for step in steps]
+    if all(type(value) in (int, float) for value in values):
+        estimates, errors = np.array(values), np.array([step.errors.get(name, np.nan) for step in steps])
+        axes.fill_between(events, estimates - errors, estimates + errors, color=BLUE, alpha=0.2, linewidth=0)
+        axes.plot(events, estimates, color=BLUE, marker=".")
+        axes.axhline(estimates[-1], color=GREY, linewidth=0.7, linestyle=":")
+        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.ticklabel_format(axis="y", useOffset=False)
+        if errors[-1] > 0:
+            reach = max(ZOOM * errors[-1], 1.5 * np.ptp(estimates[len(steps) // 2 :]))
+            low, high = axes.get_ylim()
+            axes.set_ylim(max(low, estimates[-1] - reach), min(high, estimates[-1] + reach))
+    else:
+        axes.step(events, [f"{value!s:.8}" for value in values], where="post", color=BLUE, marker=".")
+    axes.set_xlim(left=0)
+    axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
+    axes.set_xlabel("simulated events")
+    return _address(figure)
+
+
+def contours(centre: np.ndarray, covariance: np.ndarray) -> str:
+    """The ellipses that hold 68% and 95% of a normal distribution of two parameters."""
+    figure = _figure(2.9, bottom=0.12)
+    axes = figure.subplots()
+    errors = np.sqrt(covariance.diagonal())
+    phase = np.arccos(np.clip(covariance[0, 1] / errors.prod(), -1, 1))
+    angles = np.linspace(0, 2 * np.pi, 80)
+    ellipse = errors[:, None] * np.cos([angles, angles + phase])
+    for level in CONTOUR_LEVELS:
+        axes.fill(*(centre[:, None] + np.sqrt(-2 * np.log1p(-level)) * ellipse), color=BLUE, alpha=0.25)
+    axes.plot(*centre, "k+")
+    axes.ticklabel_format(useOffset=False)
+    axes.locator_params(nbins=4)
+    return _address(figure)
+
+
+def histograms(column: Comparison) -> str:
+    """The data as points over the simulation, and their ratio below."""
+    figure = _figure(3.2, bottom=0.1)
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(2.4, 1), gridspec_kw={"hspace": 0.08})
+    edges, observed, fitted = column.edges, column.observed, column.fitted
+    top.stairs(column.initial.shares, edges, color=GREY, linestyle="--", linewidth=0.8)
+    top.stairs(fitted.shares, edges, color=BLUE, alpha=0.3, fill=True)
+    _points(top, edges, observed.shares, observed.errors)
+    top.set_ylim(
+        min(observed.shares.min(), 0), 1.12 * max((observed.shares + observed.errors).max(), *fitted.shares)
+    )
+    top.set_ylabel("share of events")
+    top.locator_params(nbins=5)
+
+    expected = np.where(fitted.shares > 0, fitted.shares, np.nan)
+    ratios, noise = observed.shares / expected, fitted.errors / expected
+    bottom.stairs(1 + noise, edges, baseline=1 - noise, color=BLUE, alpha=0.3, fill=True)
+    bottom.axhline(1, color=BLUE, linewidth=0.7)
+    offsets = np.nan_to_num(np.abs(ratios - 1) + observed.errors / expected)
+    reach = float(np.clip(1.3 * np.quantile(offsets, 0.8), 0.05, 1))
+    outside = np.abs(ratios - 1) > reach
+    _points(bottom, edges, np.where(outside, np.nan, ratios), observed.errors / expected)
+    for marker, sign in (("^", 1), ("v", -1)):  # ratios beyond the panel
+        places = (edges[:-1] + np.diff(edges) / 2)[outside & (sign * (ratios - 1) > 0)]
+        bottom.plot(places, np.full(len(places), 1 + 0.88 * sign * reach), marker, color="k", markersize=3)
+    bottom.set(xlim=edges[[0, -1]], ylim=(1 - reach, 1 + reach), ylabel="data / fit")
+    bottom.locator_params(axis="y", nbins=3)
+    return _address(figure)
+
+
+def _points(axes: Axes, edges: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
+    axes.errorbar(edges[:-1] + np.diff(edges) / 2, values, errors, fmt="k.", markersize=4, elinewidth=0.8)
+
+
+def _figure(height: float, bottom: float = 0.2) -> Figure:
+    figure = Figure(figsize=(WIDTH, height))
+    figure.subplots_adjust(bottom=bottom, **MARGINS)
+    return figure
+
+
+def _address(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,36 @@
+"""Fitted values as a Pythia card. Writing one does not need Pythia."""
+
+import re
+
+from advopt.errors import InputError
+from advopt.result import Result, format_value
+from advopt.simulation.pythia.adapter import Pythia
+from advopt.simulation.pythia.settings import is_tune, setting
+
+_NAME = re.compile(r"[A-Za-z0-9]+(:\w+)+", re.ASCII)  # an argument of `features` never has a colon
+
+
+def is_setting(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def pythia_card(result: Result, simulator: Pythia | None = None) -> str:
+    """The text of a .cmnd file that sets the fitted values.
+
+    Args:
+        simulator: If given, its fixed settings come first, so that the card stands alone.
+    """
+    fitted = [setting(name, value) for name, value in result.params.items() if is_setting(name)]
+    if not fitted:
+        raise InputError(f"none of {list(result.params)} is a Pythia setting, such as StringZ:aLund")
+    verdict = "valid" if result.valid else "NOT VALID"
+    notes = [f"Fitted by advopt with {result.events:,} events: {verdict}, fit test p = {result.p_value:.2g}"]
+    notes += result.flags
+    notes += [f"{name} = {format_value(value, result.errors[name])}" for name, value in result.params.items()]
+    if simulator is None:
+        notes.append("Read this card after the settings that the fit was made with.")
+    settings = sorted([*(simulator.settings if simulator else ()), *fitted], key=lambda s: not is_tune(s[0]))
+    lines = [f"! {note.replace('±', '+-')}" for note in notes] + [
+        f"{name} = {value}" for name, value in settings
+    ]
+    return "".join(" ".join(line.split()) + "\n" for line in lines)  # no text can start a line of its own
