@@ -116,6 +116,11 @@ def make(width, calls):
     return simulate
 
 
+def make_lambda(width):
+    calls = []
+    return lambda params, n, rng: calls.append(n) or rng.normal(0, width, n)
+
+
 class Detector:
     def __init__(self, width):
         self.width, self.calls = width, 0
@@ -125,7 +130,7 @@ class Detector:
         return rng.normal(0, self.width, n)
 
 
-@pytest.mark.parametrize("build", [lambda width: make(width, []), Detector])
+@pytest.mark.parametrize("build", [lambda width: make(width, []), make_lambda, Detector])
 def test_a_fingerprint_follows_settings_but_not_counters(build):
     used = build(1.0)
     used({}, 3, np.random.default_rng(0))
@@ -134,10 +139,13 @@ def test_a_fingerprint_follows_settings_but_not_counters(build):
 
 def test_a_fingerprint_follows_edits_to_helpers_but_not_comments(tmp_path):
     def printed(helper):
-        lines = ["from advopt.simulation.fingerprint import fingerprint", f"def width(): {helper}"]
-        lines += ["def simulate(params, n, rng): return width()", "print(fingerprint(simulate))"]
+        (tmp_path / "helpers.py").write_text(f"def width(): {helper}")
+        lines = ["import helpers", "from advopt.simulation.fingerprint import fingerprint"]
+        lines += ["def simulate(params, n, rng): return helpers.width()", "print(fingerprint(simulate))"]
         (tmp_path / "s.py").write_text("\n".join(lines))
-        return subprocess.run([sys.executable, tmp_path / "s.py"], capture_output=True, check=True).stdout
+        return subprocess.run(
+            [sys.executable, "-B", tmp_path / "s.py"], capture_output=True, check=True
+        ).stdout
 
     assert printed("return 1") == printed("return  1  # GeV") != printed("return 2")
 

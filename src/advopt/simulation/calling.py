@@ -76,7 +76,7 @@ def call(simulator: Simulator, params: Params, size: int, seed: int) -> Samples 
         output = simulator(dict(params), size, np.random.default_rng(seed))
     except ProgramError as error:
         return Fault(str(error), error.detail[-TAIL:])
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return Fault(f"{type(error).__name__}: {error}", traceback.format_exc()[-TAIL:])
     return checked(output, size, getattr(simulator, "cut", False) is True)
 

@@ -51,22 +51,31 @@ def _parts(thing: Any, seen: set[int]) -> Iterator[Any]:
         if isinstance(thing, FunctionType):
             yield from _parts(_function(thing), seen)
         elif isinstance(thing, type):
-            yield thing.__qualname__
+            yield from _parts((thing.__qualname__, _methods(thing)), seen)
         elif inspect.ismodule(thing):
             yield thing.__name__
         else:
             yield from _parts(_object(thing), seen)
 
 
-def _is_users(function: Any) -> bool:
-    return isinstance(function, FunctionType) and not function.__code__.co_filename.startswith(_INSTALLED)
+def _is_users(thing: Any) -> bool:
+    """Whether it is a function or a module whose code is not installed."""
+    if isinstance(thing, FunctionType):
+        return not thing.__code__.co_filename.startswith(_INSTALLED)
+    return inspect.ismodule(thing) and not (vars(thing).get("__file__") or _INSTALLED[0]).startswith(
+        _INSTALLED
+    )
+
+
+def _methods(kind: type) -> list[FunctionType]:
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    return [member for member in members if isinstance(member, FunctionType) and _is_users(member)]
 
 
 def _object(thing: Any) -> list[Any]:
-    kind = type(thing)
-    methods = [method for base in kind.__mro__ for method in vars(base).values() if _is_users(method)]
+    kind, methods = type(thing), _methods(type(thing))
     if hasattr(thing, "identity"):
-        return [kind, methods, thing.identity()]
+        return [kind, thing.identity()]
     constructor = getattr(kind.__init__, "__code__", None)
     arguments = (
         constructor.co_varnames[1 : constructor.co_argcount + constructor.co_kwonlyargcount]
@@ -81,19 +90,23 @@ def _object(thing: Any) -> list[Any]:
         for name, value in getattr(thing, "__dict__", {}).items()
         if name not in state and (name in arguments or (own and isinstance(value, (*_CONSTANT, np.ndarray))))
     }
-    return [kind, methods, attributes]
+    return [kind, attributes]
 
 
 def _function(function: FunctionType) -> list[Any]:
     if not _is_users(function):
         return [function.__qualname__]
-    variables = inspect.getclosurevars(function)
     names = {name for code in _codes(function.__code__) for name in code.co_names}
     read = {name: function.__globals__[name] for name in names & set(function.__globals__)}
+    read |= inspect.getclosurevars(function).nonlocals
+    for module in [value for value in read.values() if inspect.ismodule(value) and _is_users(value)]:
+        read |= {f"{module.__name__}.{name}": vars(module)[name] for name in names & set(vars(module))}
     state = _changed(function)
-    inputs = sorted(
-        (name, value) for name, value in {**read, **variables.nonlocals}.items() if name not in state
-    )
+    if (
+        _tree(function) is None and names & _MUTATORS
+    ):  # without its syntax, any container may be the one it fills
+        state |= {name for name, value in read.items() if isinstance(value, list | dict)}
+    inputs = sorted((name, value) for name, value in read.items() if name.rpartition(".")[2] not in state)
     if (tree := _tree(function)) is not None:
         body: Any = ast.unparse(tree)
     else:

@@ -1,6 +1,7 @@
 """Where calls run: in this process, or in worker processes that may crash or hang without harm."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -119,7 +120,9 @@ def local_workers(count: int, timeout: float | None = None) -> Workers:
 
 
 def _follow_parent() -> None:
-    """End this worker if its parent is killed."""
+    """End this worker when its parent ends, and not before: a signal to both must not look like a crash."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
     parent = os.getppid()
 
     def watch() -> None:
