@@ -141,8 +141,8 @@ def tabulate(name, records):
 
 
 def curves(runs, axis, grid):
-    """Each run's latest error at each place of the grid, shape (runs, places); NaN before its first."""
-    return np.array([np.r_[np.nan, run["errors"]][np.searchsorted(run[axis], grid, "right")] for run in runs])
+    """Each run's latest error at each place of the grid, shape (runs, places); infinite before its first."""
+    return np.array([np.r_[np.inf, run["errors"]][np.searchsorted(run[axis], grid, "right")] for run in runs])
 
 
 def draw_convergence(axes, experiment, records, axis):
@@ -150,7 +150,8 @@ def draw_convergence(axes, experiment, records, axis):
         runs = records["default", label]
         end = experiment.budget if axis == "events" else np.median([run["steps"][-1] for run in runs])
         grid = np.linspace(0, end, 400)
-        low, median, high = np.quantile(curves(runs, axis, grid), [0.25, 0.5, 0.75], axis=0)
+        with np.errstate(invalid="ignore"):  # a curve starts once half of the runs have a recommendation
+            low, median, high = np.quantile(curves(runs, axis, grid), [0.25, 0.5, 0.75], axis=0)
         axes.plot(grid, median, color=f"C{index}", label=label)
         axes.fill_between(grid, low, high, color=f"C{index}", alpha=0.2, linewidth=0)
     axes.set(yscale="log", ylabel="distance to the truth", title=experiment.title, xlim=(0, None))
@@ -164,13 +165,13 @@ def draw_experiment(experiment, records):
     for index, published in enumerate(experiment.published):
         label = None if index else "published medians"
         left.plot(experiment.budget, published, "*", color=f"C{index}", ms=12, label=label, clip_on=False)
-    left.legend()
+    left.legend(loc="upper center", fontsize="small")
     powers = np.arange(6, 15)
     for index, label in enumerate(experiment.methods):
         costs = np.concatenate([run["costs"] for run in records["default", label]])
         shares = (np.rint(np.log2(costs))[:, None] == powers).mean(axis=0)
         right.bar(powers + 0.27 * (index - 1), shares, 0.27, label=label)
-    right.set_xticks(powers, 2**powers)
+    right.set_xticks(powers, 2**powers, fontsize="small")
     right.set(
         xlabel="events in one step, to the nearest power of two", ylabel="share of the steps", title="Cost"
     )

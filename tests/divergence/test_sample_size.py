@@ -81,6 +81,15 @@ def test_weights_that_cancel_give_no_confident_answer():
     assert sized.divergence.stderr >= sized.divergence.value > 0
 
 
+def test_events_that_a_cut_removes_are_still_counted():
+    draws = Draws()
+    sized = sized_divergence(Needs(1000), observed(), lambda size: draws(size)[::4], most=10**5)
+    assert (sized.status, sized.events) == ("agreed", sum(draws.sizes))
+    assert sized.events / 4 == pytest.approx(sized.size, rel=0.02)
+    nothing = sized_divergence(Needs(1000), observed(), lambda size: draws(size)[:0], most=10**5)
+    assert (nothing.size, nothing.events) == (0, 64)
+
+
 def test_signed_weights_need_more_events():
     family = BoostedTrees()
     plain = sized_divergence(family, observed(), Draws(), most=10**5)

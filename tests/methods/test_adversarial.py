@@ -20,6 +20,7 @@ from advopt import (
 from advopt.errors import BudgetError, InputError
 from advopt.methods.handover import Guess
 from advopt.problems.toys import xor
+from advopt.simulation.calling import WithCut
 from advopt.simulation.source import EventSource
 from advopt.space import Space
 
@@ -127,6 +128,26 @@ class TestCalibration:
             result = calibrate(simulator, OBSERVED, SPACE, budget=budget, method=method, directory=tmp_path)
             assert simulator.events == result.events == budget
             assert not result.valid or abs(result.params["mu"] - 0.7) < 4 * result.errors["mu"]
+
+
+@pytest.mark.parametrize("method", [Bayesian(), AVO(Neural(Small()))], ids=["Bayesian", "AVO"])
+def test_a_search_avoids_where_the_simulator_fails_and_bears_a_cut(method):
+    def simulate(params, n, rng):
+        if params["mu"] < -0.5:
+            raise RuntimeError("out of its domain")
+        events = rng.normal(params["mu"], 1, n)
+        return events[events > 0]
+
+    source = EventSource(WithCut(simulate), Space(SPACE), budget=20_000, seed=0)
+    *_, guess = method.search(source, Samples(OBSERVED[OBSERVED > 0]), 0, 12_000)
+    assert source.failures
+    assert source.space.decode(guess.point)["mu"] == pytest.approx(0.7, abs=0.3)
+
+
+def test_the_last_stage_gets_its_share_of_limited_rounds():
+    result = calibrate(Normal(), OBSERVED, SPACE, budget=4000, method=Bayesian(), rounds=8)
+    assert result.events == 4000
+    assert abs(result.params["mu"] - 0.7) < 4 * result.errors["mu"] < 0.3
 
 
 def test_an_outline_is_generous_even_if_the_search_collapsed():

@@ -19,7 +19,7 @@ RESOLUTION = 1.1  # bisection ends when its bracket is this narrow
 SIGNIFICANT = 2.0  # standard errors by which a divergence must exceed zero to count as found
 
 UNKNOWN = Divergence(LOG_2 / 2, LOG_2 / 2, 1.0, LOG_2, LOG_2)
-"""Stands in where signed weights cancel, so that nothing can be measured."""
+"""Stands in where there are no events, or their signed weights cancel, so that nothing can be measured."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Sized:
 
     Attributes:
         size: Simulated events behind the divergence, training and validation together.
-        events: Simulated events drawn; after bisection, more than `size`.
+        events: Simulated events drawn; after bisection or a cut, more than `size`.
         status: "agreed" if the losses did. If not, what ran out: the "budget" or the "observed" events.
     """
 
@@ -50,13 +50,6 @@ def settled(divergence: Divergence, size: int, tolerance: float) -> bool:
     return divergence.gap <= tolerance and (found or size >= SMALLEST / tolerance)
 
 
-def shortage(observed: Halves, size: int, most: int) -> Status | None:
-    """Why a sample of this size should not grow, if there is a reason."""
-    if size >= RATIO * (len(observed[0]) + len(observed[1])):
-        return "observed"
-    return "budget" if size >= most else None
-
-
 def sized_divergence(
     family: Family,
     observed: Halves,
@@ -71,13 +64,13 @@ def sized_divergence(
 
     Args:
         observed: Halves in random order.
-        draw: Simulates that many new events.
+        draw: Simulates that many new events. A cut may leave fewer. If none come at first, the search ends.
         most: Events to draw, at most.
         sizing: "growth" adds events in steps that follow the gap. "bisection", the paper's way with trees,
             doubles the sample and then looks for the smallest sufficient part of it.
     """
-    most = min(most, RATIO * (len(observed[0]) + len(observed[1])))
-    simulated = draw(min(smallest, most))
+    useful = RATIO * (len(observed[0]) + len(observed[1]))
+    simulated = draw(drawn := min(smallest, most, useful))
 
     def estimate(size: int) -> Divergence:
         q = simulated[0:size:2], simulated[1:size:2]
@@ -85,19 +78,18 @@ def sized_divergence(
 
     too_small = len(simulated)
     while not settled(divergence := estimate(size := len(simulated)), size, family.tolerance):
-        if status := shortage(observed, size, most):
-            return Sized(divergence, size, size, status)
+        if not size or size >= useful or drawn >= most:
+            return Sized(divergence, size, drawn, "observed" if size >= useful else "budget")
         # A gap falls about as 1 / size, so its square root is a step that seldom overshoots.
         excess = divergence.gap / family.tolerance
-        factor = (
-            min(max(math.sqrt(excess), MIN_GROWTH), MAX_GROWTH) if sizing == "growth" and excess > 1 else 2
-        )
-        wanted = min(math.ceil(size * factor), most)
-        too_small, simulated = size, Samples.concatenate([simulated, draw(wanted - size)])
+        factor = min(max(math.sqrt(max(excess, 0)), MIN_GROWTH), MAX_GROWTH)
+        factor = factor if sizing == "growth" and excess > 1 else 2
+        more = min(math.ceil(drawn * factor), most, math.ceil(useful * drawn / size)) - drawn
+        too_small, simulated, drawn = size, Samples.concatenate([simulated, draw(more)]), drawn + more
     while sizing == "bisection" and size > max(RESOLUTION * too_small, too_small + 1):
         middle = (too_small + size) // 2
         if settled(trial := estimate(middle), middle, family.tolerance):
             divergence, size = trial, middle
         else:
             too_small = middle
-    return Sized(divergence, size, len(simulated), "agreed")
+    return Sized(divergence, size, drawn, "agreed")

@@ -35,11 +35,7 @@ MAX_BATCHES = 256  # enough to cross the space and settle; each costs a fit
 POINTS = 8  # in a batch; few, since a simulator may pay to start at each
 MEMORY = 3  # earlier batches that the discriminator trains on; older ones are from too different a search
 MAX_GROWTH = 8  # batches in one step, so that a gap that never closes cannot stop the search
-PACES = {
-    "mean": 1.0,
-    "log_width": 4.0,
-    "logits": 10.0,
-}  # times the learning rate: logarithms have further to go
+PACES = {"mean": 1.0, "log_width": 4.0, "logits": 10.0}  # times the learning rate; logarithms travel further
 BETAS = 0.5, 0.99  # Adam's; with more momentum, the search circles a discriminator that lags behind it
 FULL_STRIDE = 0.2  # a narrower search takes steps shorter in proportion, or it would jump over the optimum
 MIN_WIDTH = 1e-3  # of a range
@@ -92,7 +88,7 @@ class AVO(SearchThenPool):
         member, memory, before = None, deque([simulate()[2]], MEMORY), 0
         while source.spent + size <= budget:
             training, draws, utilities = list(memory), [], []
-            for _ in range(min(MAX_GROWTH, (budget - source.spent) // size)):
+            for _ in range(MAX_GROWTH):
                 batch, blocks, held_out = simulate()
                 q = Samples.concatenate(training), held_out
                 p = _some(real[0], len(q[0]), rng), _some(real[1], size, rng)
@@ -104,7 +100,7 @@ class AVO(SearchThenPool):
                     utilities.append(_utilities(member, held_out, blocks))
                 training.append(held_out)
                 memory.append(held_out)
-                if divergence.gap <= self.family.tolerance:
+                if divergence.gap <= self.family.tolerance or source.spent + size > budget:
                     break
             if draws:
                 climber.step(torch.cat(draws), np.concatenate(utilities), source.spent / budget)
@@ -153,6 +149,8 @@ def _some(samples: Samples, count: int, rng: np.random.Generator) -> Samples:
 def _utilities(member: Member, events: Samples, blocks: list[Block]) -> np.ndarray:
     """Each block's -log(1 - D), centred. They are scaled too, since they vanish far from the optimum."""
     losses, weights = member.losses(events, first=False), events.event_weights
-    starts = np.cumsum([0] + [len(block.samples) for block in blocks[:-1]])
-    sums = np.add.reduceat(weights * (losses - np.average(losses, weights=weights)), starts)
-    return sums / (sums.std() or 1)
+    sizes = np.array([len(block.samples) for block in blocks])
+    centred = weights * (losses - np.average(losses, weights=weights))
+    sums = np.bincount(np.repeat(np.arange(len(blocks)), sizes), centred, len(blocks))
+    sums[sizes == 0] = sums.min()  # a point that gave no events is as bad as any
+    return (sums - sums.mean()) / (sums.std() or 1)

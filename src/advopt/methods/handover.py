@@ -12,7 +12,7 @@ from advopt import seeds
 from advopt.divergence.family import Family, checked_family
 from advopt.divergence.neural.training import check_model
 from advopt.divergence.sample_size import SMALLEST
-from advopt.errors import InputError
+from advopt.errors import BudgetError, InputError
 from advopt.methods.method import Method
 from advopt.methods.pooled import Pooled, PooledRun
 from advopt.result import Observer, Result, Step
@@ -23,10 +23,9 @@ from advopt.space import Space
 
 RESERVE = 0.35  # by default; the errors come from these events, so a much smaller share makes them wide
 MIN_EVALUATIONS = 8  # of the smallest size: fewer are no search
+MIN_ROUNDS, MAX_ROUNDS = 2, 10  # where rounds are limited, the last stage keeps half, within what it can use
 OUTLINE_POINTS = 512
-GENEROSITY = (
-    2.0  # an optimizer's own widths are optimistic, and the last stage narrows faster than it travels
-)
+GENEROSITY = 2.0  # an optimizer's widths are optimistic, and the last stage narrows faster than it travels
 MIN_WIDTH = 0.01  # of a range, in case an optimizer has collapsed onto a point
 DOUBT = 0.5  # the share of an outline whose choices are drawn anew
 
@@ -78,7 +77,7 @@ class SearchThenPool(Method):
 
     @abstractmethod
     def search(self, source: EventSource, observed: Samples, seed: int, budget: int) -> Iterator[Guess]:
-        """The optimizer alone, until the source has spent at most `budget` events."""
+        """The optimizer alone, until the source has spent `budget` events. Only retries can go beyond."""
 
     def check_settings(self) -> None:
         checked_family(self.family)
@@ -93,11 +92,15 @@ class SearchThenPool(Method):
         check_model(pooled.model, observed.event_shape)
         kept = max(round(self.reserve * source.budget), pooled.minimum_budget(space))
         guess, history = Guess(np.full(len(space), 0.5)), []
+        if rounds := source.policy.rounds:
+            source.held_back = min(max(rounds // 2, MIN_ROUNDS), MAX_ROUNDS)
         # A resumed search may ask for other events than are stored. The last stage then adopts those.
-        with suppress(ReplayError):
+        # It also takes over if the rounds run out, or retries have used the events that were planned on.
+        with suppress(ReplayError, BudgetError):
             for guess in self.search(source, observed, seed, source.budget - kept):
                 history.append(guess.step(space, source.spent))
                 observer(history[-1])
+        source.held_back = 0
         start = guess.outline(space, seeds.generator(seed, "outline"))
         result = PooledRun(source, observed, pooled.model, seed, observer, start).finish()
         return replace(result, history=history + result.history)

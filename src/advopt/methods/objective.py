@@ -11,7 +11,7 @@ from advopt.divergence.sample_size import SMALLEST, Sized, Sizing, sized_diverge
 from advopt.methods.handover import Guess
 from advopt.samples import Samples
 from advopt.search.optimizer import Optimizer
-from advopt.simulation.source import EventSource
+from advopt.simulation.source import EventSource, NoEventsError
 
 UNNOTICED = 4.0  # a divergence of this over the number of events can escape any discriminator
 
@@ -48,10 +48,17 @@ class Objective:
 
     def __call__(self, point: np.ndarray) -> Sized:
         source = self.source
+
+        def draw(size: int) -> Samples:
+            try:
+                return source.sample(point, size)
+            except NoEventsError:
+                return self.observed[0][:0]
+
         return sized_divergence(
             self.family,
             self.observed,
-            lambda size: source.sample(point, size),
+            draw,
             smallest=max(source.spent // self.crowd, SMALLEST),
             most=min(self.most, self.budget - source.spent),
             sizing=self.sizing,
@@ -85,8 +92,10 @@ def loss_and_error(sized: Sized) -> tuple[float, float]:
     """What an optimizer should minimize, and how far to trust it.
 
     The training divergence is too high by about as much as the held-out one is too low. Their mean uses every
-    event, and is not cut off at zero, where the optimum lies.
+    event, and is not cut off at zero, where the optimum lies. A point that gave no events is a failure.
     """
+    if not sized.size:
+        return math.nan, sized.divergence.stderr
     divergence = sized.divergence
     bias = divergence.gap / 4  # the two cancel only roughly
     return divergence.training - divergence.gap / 2, math.hypot(

@@ -24,11 +24,8 @@ LENGTH, LENGTH_SPREAD = 0.3, 1.0  # the log-normal prior on length scales, for o
 MIN_LENGTH = 1e-3  # the paper's
 SCALE_SPREAD = 2.0  # of the log variance of the standardized loss
 MIN_SCALE = 0.5  # or a model that has seen only a plateau concludes that there is nothing else
-MIN_NOISE, NOISE, NOISE_SPREAD = (
-    1e-8,
-    0.02,
-    2.0,
-)  # variances of the standardized loss; the least is for Cholesky
+NOISE, NOISE_SPREAD = 0.02, 2.0  # the log-normal prior on the variance of its noise, where that is fitted
+MIN_NOISE = 1e-8  # keeps the Cholesky factor finite at repeated points
 NORMAL_DRAWS = ndtri((np.arange(16) + 0.5) / 16)  # evenly spaced quantiles, to average over an outcome
 FIT_ITERATIONS, POLISH_ITERATIONS = 25, 30  # of L-BFGS; later ones hardly move the next point
 

@@ -24,18 +24,10 @@ from advopt.samples import Samples
 PASSES = 30  # over the training events, within these limits on steps:
 MIN_STEPS, MAX_STEPS = 300, 1500
 MEMORIES = 10  # a run lasts this many times the moving average's memory, so that the capacity settles
-MONITOR_EVERY, MAX_MONITORED = (
-    5,
-    4096,
-)  # training events set aside to notice overfitting: one in five, up to this many
-FIRST_STEPS, FOLLOW_STEPS = (
-    32,
-    8,
-)  # of a network that follows changing samples: about a pass over them each time
-FOLLOW_BATCH, FOLLOW_PACE = (
-    128,
-    0.5,
-)  # its batch size, and its share of the learning rate, which never anneals
+MONITOR_EVERY, MAX_MONITORED = 5, 4096  # one training event in five watches for overfitting, up to this many
+FIRST_STEPS, FOLLOW_STEPS = 32, 8  # of a network that follows changing samples: about a pass each time
+FOLLOW_BATCH = 128  # those samples are small, so more and smaller steps learn more from them
+FOLLOW_PACE = 0.5  # its share of the learning rate, which is never annealed
 
 
 @dataclass(frozen=True)
