@@ -62,14 +62,14 @@ def path(tmp_path, form):
 def test_every_format_gives_the_same_events(path):
     events, weights = EventFile(str(path), ["mass"], where="kind == 'GG'", weights="w").read()
     assert (events.mass.tolist(), weights.tolist()) == ([91.25, 90.5], [0.5, -2])
-    with pytest.raises(InputError, match="'run'.* may not be features"):
+    with pytest.raises(InputError, match=r"'run'.* may not be features"):
         EventFile(str(path)).read()
     with pytest.raises(InputError, match="holds text, such as 'GG'"):
         EventFile(str(path), ["kind"]).read()
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("share", [0, 0.1, 0.6])
+@pytest.mark.parametrize("share", [0, 0.1, 0.9])
 def test_a_truncated_file_is_refused(path, share):
     content = path.read_bytes()
     path.write_bytes(content[: int(share * len(content))])

@@ -1,12 +1,10 @@
-import json
-
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from advopt.cli import main
-from advopt.cli.calibrate import calibration_parser
+from advopt import calibrate
+from advopt.cli.calibrate import calibration_parser, prepared
 from advopt.cli.config import load
 from advopt.cli.parsing import parse
 from advopt.errors import InputError
@@ -75,11 +73,16 @@ def test_a_config_in_another_encoding_is_refused(tmp_path):
 
 
 @pytest.fixture
-def fit(tmp_path, real_data, configs):
+def fit(real_data, configs):
     def run(config, file):
-        options = ["--observed.path", str(real_data / file), "--directory", str(tmp_path)]
-        main(["calibrate", "--config", str(configs / config), *options])
-        return json.loads((tmp_path / "result.json").read_text())
+        arguments = [
+            "-c",
+            str(configs / config),
+            "--observed.path",
+            str(real_data / file),
+            "--directory=null",
+        ]
+        return vars(calibrate(**prepared(*parse(calibration_parser("calibrate"), arguments))))
 
     return run
 

@@ -46,6 +46,7 @@ def test_lists_match_by_name_and_take_the_references_slots():
     reference = Samples.of_lists([[[1, 2], [3, 0], [4, 4]]], columns=["a", "b"])
     other = Samples.of_lists([[[0, 9, 3], [2, 9, 1]]], columns=["b", "c", "a"]).matching(reference)
     assert other.values[0, 0, 0].tolist() == [[1, 1, 2], [1, 3, 0], [0, 0, 0]]
+    assert other.dimension == Samples.of_lists([np.ones((90, 2))]).dimension
     assert Samples.of(np.ones((4, 2, 2))).matching(reference).event_shape == reference.event_shape
     with pytest.raises(InputError, match="3 features, but 2"):
         Samples.of_lists([np.ones((1, 3))]).matching(reference)
@@ -71,24 +72,22 @@ def test_the_network_refuses_a_table():
         advopt.ParticleNetwork().build((5,), 1)
 
 
-def test_a_calibration_on_lists_is_near_the_statistical_limit(tmp_path):
+def test_a_calibration_on_lists_is_near_the_statistical_limit():
     truth, size = {"rate": 5.0, "shift": 0.3}, 1000
     observed = spray(truth, size, np.random.default_rng(3))
     space = {"rate": (1, 12), "shift": (-1, 1)}
-    result = advopt.calibrate(spray, observed, space, budget=8000, directory=tmp_path)
+    result = advopt.calibrate(spray, observed, space, budget=5000)
     limits = {"rate": (5 / size) ** 0.5, "shift": (5 * size) ** -0.5}
     assert result.valid
     for name, limit in limits.items():
         assert abs(result.params[name] - truth[name]) < 3.5 * result.errors[name] < 3.5 * 1.5 * limit
-    assert "particles per event" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_neural_divergence_sees_a_shift_in_lists_of_other_lengths():
+@pytest.mark.parametrize("family", [advopt.Neural(advopt.ParticleNetwork()), advopt.BoostedTrees()])
+def test_a_divergence_sees_a_shift_in_lists_of_other_lengths(family):
     rng = np.random.default_rng(4)
     p, q = (spray({"rate": 4, "shift": shift}, 600, rng) for shift in (0, 1))
-    assert (
-        advopt.adaptive_divergence(p, q, family=advopt.Neural(advopt.ParticleNetwork()), seed=0).value > 0.1
-    )
+    assert advopt.adaptive_divergence(p, q, family=family, seed=0).value > 0.1
 
 
 def test_pythias_lists_hold_the_visible_particles():

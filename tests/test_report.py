@@ -127,6 +127,18 @@ def test_the_columns_shown_are_those_that_disagree_or_moved():
     assert (names[0], names[2], len(names)) == ("column 17", "column 4", 6)
 
 
+def test_lists_are_shown_through_their_sums():
+    events = Samples.of_lists([[1.0, 2.0], [], [3.0], [3.0]], columns=["E"])
+    count, energy = telling_comparisons(events, events, events)
+    assert (count.name, count.observed.shares.tolist()) == ("particles per event", [0.25, 0.5, 0.25])
+    assert (energy.name, energy.observed.shares.tolist()) == ("sum of E", [0.25, 0.75])
+
+
+def test_even_counts_get_one_bin_each():
+    (column,) = telling_comparisons(*[Samples(np.arange(100) % 4 * 2)] * 3)
+    assert column.edges.tolist() == [-1, 1, 3, 5, 7]
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "make",

@@ -39,7 +39,7 @@ def test_case_and_stray_spaces_in_names_do_not_matter():
 
 
 def test_an_identifier_is_not_matched_by_position():
-    with pytest.raises(InputError, match="Event.*identifiers"):
+    with pytest.raises(InputError, match=r"Event.*identifiers"):
         Samples(VALUES).matching(Samples(VALUES, columns=["Event", "M"]))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from advopt.errors import InputError
 
 MAX_SLOTS = 512  # or one long event would set the memory of all
+SUMS_PER_FEATURE = 5  # about this many sums over particles carry what a list says about each feature
 MAX_PACKED = 1_000_000_000  # values, empty slots included: 4 GB in float32
 
 

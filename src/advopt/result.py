@@ -92,11 +92,10 @@ class Result:
         """For notebooks."""
         rows = [(name, format_value(value, self.errors[name])) for name, value in self.params.items()]
         cells = "".join(f"<tr><th>{escape(name)}</th><td>{escape(text)}</td></tr>" for name, text in rows)
-        colour, verdict = (
-            ("#1a7f37", "Valid.") if self.valid else ("#cf222e", "Not valid: do not trust these.")
-        )
+        colour, verdict = ("#1a7f37", "Valid.") if self.valid else ("#cf222e", "NOT VALID.")
+        style = f"border-left: 4px solid {colour}; padding: 0 1em"
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 4px solid {colour}; padding: 0 1em">'
+            f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">'
             f"<table><thead><tr><th>parameter</th><th>value ± error</th></tr></thead>{cells}</table>"
             f"<p><b>{verdict}</b> Fit test p = {self.p_value:.2g}; {self.events:,} simulated events.<br>"
             f"The limit is {self.limit}.</p>"

@@ -1,5 +1,6 @@
 """Events, with optional weights and column names."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -123,6 +124,13 @@ class Samples:
     def is_list(self) -> bool:
         """Whether each event is a list of particles."""
         return lists.is_list(self.event_shape)
+
+    @property
+    def dimension(self) -> int:
+        """How many numbers describe an event. For lists, most values are padding or say the same."""
+        if self.is_list:
+            return 1 + lists.SUMS_PER_FEATURE * (self.event_shape[-1] - 1)
+        return math.prod(self.event_shape)
 
     @property
     def flat(self) -> np.ndarray:

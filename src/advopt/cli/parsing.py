@@ -43,6 +43,8 @@ class _Parser(LightningArgumentParser):
         elif wrong := _WRONG_TYPE.match(message):
             kinds = re.sub(r"<class '|'>|, <class 'NoneType'>", "", wrong[2][1:-1])
             message = f"{wrong[1]} cannot be {wrong[3]!r}; it takes {kinds}"
+        elif message.strip() == "Unexpected config:":
+            message = "the config is empty"
         elif message.startswith('Parser key "observed":\nUnable to load config'):
             message = "name a data file as `observed: {path: FILE}`, or with --observed.path"
         raise InputError(message.strip())
@@ -56,7 +58,10 @@ def new_parser(command: str) -> LightningArgumentParser:
 
 def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[dict[str, Any], str]:
     """The options with their classes built, and the resolved config as YAML."""
-    config: Namespace = parser.parse_args(list(arguments))
+    try:
+        config: Namespace = parser.parse_args(list(arguments))
+    except UnicodeDecodeError:
+        raise InputError("the config is not UTF-8 text; save it as UTF-8") from None
     if config.get("directory"):
         config["directory"] = str(Path(config["directory"]).expanduser())
     resolved = parser.dump(config, format="yaml")

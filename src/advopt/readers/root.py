@@ -18,6 +18,8 @@ class Root(Table):
 
     def __init__(self, path: Path, key: str | None, stack: ExitStack) -> None:
         file = stack.enter_context(import_extra("uproot", "root").open(path, array_cache=None))
+        if file.file.fEND > path.stat().st_size:
+            raise InputError("it is cut short")
         classes = file.classnames(cycle=False)
         trees = [name for name, kind in classes.items() if kind.endswith(TABLE_CLASSES)]
         self.tree = file[only(trees, key, "tree or RNTuple")]

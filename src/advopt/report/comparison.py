@@ -92,7 +92,11 @@ def _edges(observed: np.ndarray, simulated: np.ndarray) -> np.ndarray:
     )
     low, high = float(ranges.min()), float(ranges.max())
     bins = int(np.clip(min(len(observed), len(simulated)) ** 0.5 / 2, 6, MAX_BINS))
-    if low == high or not ((observed % 1).any() or (simulated % 1).any()):
-        step = np.ceil((high - low + 1) / max(bins, MAX_BINS // 2))
-        return low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
+    if low == high:
+        return low + max(abs(low), 1) * np.array([-0.5, 0.5])
+    values = np.concatenate([observed, simulated]).clip(low, high).astype(float) - low
+    if np.mean(values % 1 != 0) < TAIL and high - low < 2**53:
+        unit = max(np.gcd.reduce(values[values % 1 == 0].astype(np.int64)), 1)  # a count may be always even
+        step = unit * np.ceil(((high - low) / unit + 1) / max(bins, MAX_BINS // 2))
+        return low - unit / 2 + step * np.arange(np.ceil((high - low + unit) / step) + 1)
     return np.linspace(low, high, bins + 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter
 
 from advopt.report.comparison import Comparison
 from advopt.result import Step
@@ -31,7 +31,7 @@ def convergence(steps: Sequence[Step], name: str) -> str:
         axes.fill_between(events, estimates - errors, estimates + errors, color=BLUE, alpha=0.2, linewidth=0)
         axes.plot(events, estimates, color=BLUE, marker=".")
         axes.axhline(estimates[-1], color=GREY, linewidth=0.7, linestyle=":")
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.locator_params(axis="y", nbins=5)
         axes.ticklabel_format(axis="y", useOffset=False)
         if errors[-1] > 0:
             reach = max(ZOOM * errors[-1], 1.5 * np.ptp(estimates[len(steps) // 2 :]))
@@ -40,7 +40,8 @@ def convergence(steps: Sequence[Step], name: str) -> str:
     else:
         axes.step(events, [f"{value!s:.8}" for value in values], where="post", color=BLUE, marker=".")
     axes.set_xlim(left=0)
-    axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
+    axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlabel("simulated events")
     return _address(figure)
 

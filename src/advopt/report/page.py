@@ -48,7 +48,7 @@ def _contents(run: Record) -> dict[str, Any]:
         "run": run,
         "parameters": {name: format_value(value, errors.get(name)) for name, value in values.items()},
         "comparisons": [(column.name, figures.histograms(column)) for column in columns],
-        "selected": len(columns) == SHOWN < run.observed.values[0].size,
+        "selected": len(columns) == SHOWN < run.observed.dimension,
         "convergence": [(n, figures.convergence(steps, n)) for n in islice(values, MAX_CONVERGENCE) if steps],
         "correlations": correlations,
         "contours": _contours(result, correlations) if result else [],
