@@ -132,6 +132,17 @@ def test_a_flat_direction_is_named():
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_a_curved_flat_valley_never_gets_small_errors(seed):
+    space = {"a": (0.2, 5), "b": (0.2, 5)}
+    observed = np.random.default_rng(seed).normal(2, 1, 65_536)
+    result = calibrate(
+        lambda p, n, rng: rng.normal(p["a"] * p["b"], 1, n), observed, space, budget=BUDGET, seed=seed
+    )
+    assert flagged(result, "unconstrained") and not result.valid
+    assert min(result.errors.values()) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_mirror_solutions_are_both_reported(seed):
     result = calibrate(
         lambda p, n, rng: rng.normal(p["a"] ** 2, 1, n), DATA + 2, {"a": (-2, 2)}, budget=BUDGET, seed=seed

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from advopt.inference.flatness import adrift
 from advopt.inference.likelihood import Likelihood
 from advopt.search.basins import find_basins
 from advopt.space import Params, Space
@@ -19,15 +20,17 @@ class Estimate:
         point: The estimate, in the unit cube.
         draws: The posterior points.
         rivals: Which of them lie in other basins, or make other choices.
+        adrift: Which parameters are free to lie far outside them. Their errors span their ranges.
     """
 
     space: Space
     point: np.ndarray
     draws: np.ndarray
     rivals: np.ndarray
+    adrift: np.ndarray
 
     @classmethod
-    def of(cls, likelihood: Likelihood, draws: np.ndarray) -> "Estimate":
+    def of(cls, likelihood: Likelihood, draws: np.ndarray, final: bool = False) -> "Estimate":
         space = likelihood.region.space
         basin = np.zeros(len(draws), dtype=bool)
         basin[max(find_basins(draws[:, space.ordered]), key=len)] = True
@@ -39,7 +42,8 @@ class Estimate:
         logs = likelihood(draws[basin])
         if likelihood(point[None])[0] < np.quantile(logs, 0.05):  # the mean of a curved valley lies off it
             point = draws[basin][logs.argmax()]
-        return cls(space, point, draws, ~basin)
+        loose = adrift(likelihood, point, draws[basin]) if final else np.zeros(len(space), dtype=bool)
+        return cls(space, point, draws, ~basin, loose)
 
     @property
     def params(self) -> Params:
@@ -50,6 +54,12 @@ class Estimate:
         """In the parameters' own units. A choice is off by one wherever it differs."""
         offsets = self.space.numbers(self.draws) - self.space.numbers(self.point)
         offsets = np.where(self.space.ordered, offsets, offsets != 0)
+        if self.adrift.any():
+            anywhere = self.space.numbers(np.linspace(0, np.ones(len(self.space)), 101)) - self.space.numbers(
+                self.point
+            )
+            wanted, present = (np.mean(part[:, self.adrift] ** 2, axis=0) for part in (anywhere, offsets))
+            offsets[:, self.adrift] *= np.sqrt(np.maximum(wanted / present, 1))
         return offsets.T @ offsets / len(offsets)
 
     @property

@@ -39,7 +39,7 @@ def raise_flags(estimate: Estimate, likelihood: Likelihood, latest: np.ndarray, 
     """
     space, own = estimate.space, estimate.draws[~estimate.rivals]
     names, spread = np.array(space.names), own.std(axis=0)
-    free = space.ordered & (spread > UNCONSTRAINED)
+    free = space.ordered & (spread > UNCONSTRAINED) | estimate.adrift
     pressed = (
         (space.levels == 0) & ~free & (np.minimum(estimate.point, 1 - estimate.point) < AT_BOUND * spread)
     )

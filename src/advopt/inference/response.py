@@ -102,6 +102,19 @@ class Response:
                 variances[:, group.outputs] = (prior - explained).maximum(1e-14 * prior)
         return means, variances
 
+    def differences(self, first: np.ndarray, second: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The response at n coordinates minus that at n others (n, kept), and its covariance (kept, n, n)."""
+        where, count = torch.from_numpy(np.concatenate([first, second])), len(first)
+        signs = torch.cat([torch.eye(count), -torch.eye(count)], dim=1).double()
+        shapes = [group.shape for group in self.groups]
+        covariances = torch.zeros(len(self.centre), count, count, dtype=torch.float64)
+        kernels = zip(_kernels(where, where, shapes), _kernels(where, self.coordinates, shapes), strict=True)
+        for group, (own, cross) in zip(self.groups, kernels, strict=True):
+            modes = signs @ cross @ group.basis
+            explained = torch.einsum("im,mk,jm->kij", modes, group.reductions, modes)
+            covariances[group.outputs] = group.amplitudes[:, None, None] * (signs @ own @ signs.T) - explained
+        return signs @ self(where.numpy(), with_variances=False)[0], covariances
+
 
 def _evidence(spectra: Tensor, projections: Tensor) -> Tensor:
     """Log evidence (amplitudes, extra noise, k) for covariances with eigenvalues (amplitudes, blocks)."""

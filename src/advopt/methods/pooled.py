@@ -223,7 +223,7 @@ class PooledRun:
     def _conclude(self, likelihood: Likelihood) -> Result:
         rng = seeds.generator(self.seed, "conclusion", self.source.rounds)
         likelihood, match = likelihood.reconciled(self.support, self._latest_points, rng)
-        estimate = Estimate.of(likelihood, likelihood.sample(self.support, rng, final=True))
+        estimate = Estimate.of(likelihood, likelihood.sample(self.support, rng, final=True), final=True)
         self._report(estimate)
         # The last round lies within about a standard error of the estimate.
         alike = (self._latest_points == estimate.point)[:, ~self.space.ordered].all(axis=1)

@@ -78,6 +78,15 @@ class Region:
         indicators = [basins] * (basins.shape[1] > 1) + self._indicators(points)
         return np.column_stack([axes, *(APART * indicator for indicator in indicators)])
 
+    def real_axes(self, point: np.ndarray) -> np.ndarray:
+        """Steps (reals, d) of one width of the point's basin, which move the real parameters only."""
+        real = self.space.levels == 0
+        steps = np.zeros((real.sum(), len(self.space)))
+        if real.any():
+            inverse = np.linalg.inv(self.gaussians[self._locate(point[None])[0][0]].scale.detach().numpy())
+            steps[:, real] = np.linalg.inv(np.linalg.qr(inverse[:, real[self.space.ordered]], mode="r")).T
+        return steps
+
     def functions(self, points: np.ndarray) -> np.ndarray:
         """The coordinates, then some waves and products of them, which tell apart mirror images."""
         whitened = self._locate(self.space.snap(points))[1].T

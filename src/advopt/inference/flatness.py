@@ -1,0 +1,41 @@
+"""Finds real parameters that can move far without changing anything that was measured.
+
+Along a flat valley, and above all a curved one, the search drifts and narrows by chance, and the posterior then
+covers only the stretch that was simulated. The slopes of the response tell: none is measured along the valley.
+"""
+
+import numpy as np
+import torch
+from scipy.linalg import eigh
+
+from advopt.inference.likelihood import Likelihood
+
+MEASURED = 4.0  # the squared slope over its own variance; a flat direction has up to about 2
+PINNED = 0.2  # a posterior narrower than this share of the region was confined by the data, not by drift
+COVERED = 0.6  # a posterior this wide, relative to a uniform one along the valley, has not been cut short
+INVOLVED = 0.05  # a parameter takes part if it moves this much, as the fastest one crosses its range
+
+
+def adrift(likelihood: Likelihood, point: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Which parameters lie along a flat direction that the posterior draws do not span."""
+    region = likelihood.region
+    found, steps = np.zeros(len(point), dtype=bool), region.real_axes(point)
+    if not len(steps) or not len(likelihood.covariance):
+        return found
+    slopes, covariances = likelihood.response.differences(
+        *(region.coordinates(point + s) for s in (steps, -steps))
+    )
+    precision = 1 / (likelihood.covariance.diagonal() + likelihood.predict(point[None])[1][0])
+    signal, noise = (slopes * precision) @ slopes.T, torch.einsum("k,kij->ij", precision, covariances)
+    noise += 1e-9 * (noise.trace() + 1e-6 * signal.trace()) * torch.eye(len(steps))
+    ratios, vectors = eigh(signal.numpy(), noise.numpy())
+    for direction in vectors[:, ratios < MEASURED].T @ steps:
+        direction /= np.abs(direction).max()
+        involved = np.abs(direction) > INVOLVED
+        ends = (np.array([[0], [1]]) - point[involved]) / direction[involved]
+        chord = ends.max(axis=0).min() - ends.min(axis=0).max()
+        fastest = np.abs(direction).argmax()
+        width = np.linalg.norm(steps[:, fastest])
+        if PINNED * width < draws[:, fastest].std() < COVERED * chord / 12**0.5:
+            found |= involved
+    return found
