@@ -130,14 +130,20 @@ def tabulate(name, records):
             others = np.array([run["errors"][-1] for run in baseline])
             versus = f"{(errors < others).sum()} of {len(runs)}, p = {wilcoxon(errors, others).pvalue:.2g}"
         low, median, high, worst = np.quantile(errors, [0.25, 0.5, 0.75, 1])
-        early = np.median(curves(runs, "events", np.array([SHORT])))
+        reached = np.median([events_to_reach(run, min(EXPERIMENTS[name].published)) for run in runs])
         events = max(run["events"][-1] for run in runs)
         steps = np.median([run["steps"][-1] for run in runs])
         quartiles = f"{low:.2g} to {high:.2g}"
-        rows.append([setting, label, events, median, quartiles, worst, early, steps, versus])
+        rows.append([setting, label, events, median, quartiles, worst, f"{reached:,.0f}", steps, versus])
     print(f"\n{EXPERIMENTS[name].title}, {EXPERIMENTS[name].seeds} seeds")
-    errors = ["median error", "quartiles", "worst", f"at {SHORT:,}"]
+    errors = ["median error", "quartiles", "worst", "events to the published best"]
     print_table(["setting", "divergence", "events", *errors, "steps", "beats the baseline"], rows)
+
+
+def events_to_reach(run, error):
+    """From when on a run's error stayed within this one."""
+    staying = np.maximum.accumulate(run["errors"][::-1])[::-1] <= error
+    return run["events"][staying.argmax()] if staying.any() else np.inf
 
 
 def curves(runs, axis, grid):

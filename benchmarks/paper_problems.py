@@ -1,11 +1,12 @@
 """Figures 1 and 4 of Borisyak, Gaintseva and Ustyuzhanin (2020): divergences on two toys, and the detector.
 
-python benchmarks/paper_problems.py [1] [4]
+python benchmarks/paper_problems.py [1] [4] [exact]
 """
 
 import sys
 
 import numpy as np
+from harness import print_table
 from matplotlib.figure import Figure
 from paper import IMAGES
 from problems import PROTOCOL
@@ -16,6 +17,7 @@ from advopt.plots import draw_scan
 
 POINTS, EVENTS = 18, 8192  # angles, and events in each sample
 DETECTOR_EVENTS, OFFSET = 4096, 0.25
+XOR_EXACT = {0.05: 0.040, 0.1: 0.141, 0.2: 0.382, 0.4: 0.630}  # Jensen-Shannon divergences by angle
 
 
 class Fixed(advopt.JensenShannon):
@@ -90,8 +92,17 @@ def figure_4():
     figure.savefig(IMAGES / "paper-figure-4.png", dpi=80)
 
 
+def exact():
+    simulate, rng, rows = PROTOCOL["xor"].simulate, np.random.default_rng(1000), []
+    for angle, value in XOR_EXACT.items():
+        p, q = (simulate({"angle": a}, 65_536, rng) for a in (0, angle))
+        families = BoostedTrees("full"), Neural(capacity="full")
+        rows.append([angle, value, *(advopt.adaptive_divergence(p, q, family=f).value for f in families)])
+    print_table(["angle", "exact", "trees", "network"], rows)
+
+
 if __name__ == "__main__":
-    figures = {"1": figure_1, "4": figure_4}
+    figures = {"1": figure_1, "4": figure_4, "exact": exact}
     if set(sys.argv[1:]) - set(figures):
         sys.exit(f"choose from {list(figures)}")
     IMAGES.mkdir(parents=True, exist_ok=True)
