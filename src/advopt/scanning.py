@@ -1,7 +1,7 @@
 """`scan`: divergences between the observed events and the simulator, along one parameter."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +14,12 @@ from advopt.divergence.checks import centre_at, check_count
 from advopt.divergence.family import MIN_EVENTS, Divergence, Family, checked_family, checked_halves
 from advopt.divergence.neural.training import check_model
 from advopt.divergence.sample_size import observed_part
-from advopt.errors import BudgetError, InputError
+from advopt.errors import BudgetError, InputError, SimulatorError
 from advopt.progress import Progress
 from advopt.result import format_value
 from advopt.samples import Samples
-from advopt.simulation.source import EventSource, Simulator
+from advopt.simulation.calling import Simulator
+from advopt.simulation.source import EventSource, Policy
 from advopt.space import Space
 
 
@@ -111,11 +112,16 @@ def scan(
     rng = seeds.generator(seeds.checked(seed), "scan")
     real = observed_part(checked_halves(data, rng), size // 2)
 
-    source = EventSource(simulator, ranges, budget=budget, seed=seed, reference=data, workers=workers)
+    source = EventSource(
+        simulator, ranges, budget=budget, seed=seed, reference=data, workers=workers, policy=Policy(retries=0)
+    )
     divergences: dict[str, list[Divergence]] = {label: [] for label in families}
-    with Progress(budget) if progress else nullcontext() as bar:
+    with closing(source), Progress(budget) if progress else nullcontext() as bar:
         for point in line:
-            simulated = checked_halves(source.sample(point, size), rng)
+            events = source.sample(point, size)
+            if source.failures:
+                raise SimulatorError(str(source.failures[0]))
+            simulated = checked_halves(events, rng)
             for label, family in families.items():
                 divergences[label].append(family.estimate(real, simulated, seed))
             if bar:

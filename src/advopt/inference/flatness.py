@@ -1,7 +1,7 @@
 """Finds real parameters that can move far without changing anything that was measured.
 
-Along a flat valley, and above all a curved one, the search drifts and narrows by chance, and the posterior then
-covers only the stretch that was simulated. The slopes of the response tell: none is measured along the valley.
+Along a flat valley, and above all a curved one, the search drifts and narrows by chance. The posterior then
+covers only the stretch that was simulated. The response's slopes tell: none is measured along the valley.
 """
 
 import numpy as np

@@ -74,15 +74,16 @@ class AVO(SearchThenPool):
         climber = _Climber(distribution, self.learning_rate)
         rng = seeds.generator(seed, "avo")
         real = split(observed, rng)
-        size = max(BATCH, budget // MAX_BATCHES)
+        count = -(-POINTS // source.policy.jobs) * source.policy.jobs
+        size = max(BATCH, budget // MAX_BATCHES, count)
 
         def points(draws: torch.Tensor) -> np.ndarray:
             """Reals stop at their bounds. Mirrored, a mean on a bound would have no gradient, and stay."""
             return np.where(source.space.levels, distribution.points(draws), draws.numpy().clip(0, 1))
 
         def simulate() -> tuple[torch.Tensor, list[Block], Samples]:
-            draws = distribution.sample(POINTS, rng)
-            blocks = source.simulate(points(draws), share(size, POINTS))
+            draws = distribution.sample(count, rng)
+            blocks = source.simulate(points(draws), share(size, count))
             return draws, blocks, Samples.concatenate([block.samples for block in blocks])
 
         member, memory, before = None, deque([simulate()[2]], MEMORY), 0

@@ -11,7 +11,7 @@ from advopt.divergence.sample_size import SMALLEST, Sized, Sizing, sized_diverge
 from advopt.methods.handover import Guess
 from advopt.samples import Samples
 from advopt.search.optimizer import Optimizer
-from advopt.simulation.source import EventSource, NoEventsError
+from advopt.simulation.source import EventSource
 
 UNNOTICED = 4.0  # a divergence of this over the number of events can escape any discriminator
 
@@ -48,17 +48,10 @@ class Objective:
 
     def __call__(self, point: np.ndarray) -> Sized:
         source = self.source
-
-        def draw(size: int) -> Samples:
-            try:
-                return source.sample(point, size)
-            except NoEventsError:
-                return self.observed[0][:0]
-
         return sized_divergence(
             self.family,
             self.observed,
-            draw,
+            lambda size: source.sample(point, size),
             smallest=max(source.spent // self.crowd, SMALLEST),
             most=min(self.most, self.budget - source.spent),
             sizing=self.sizing,

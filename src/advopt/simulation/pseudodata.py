@@ -56,5 +56,5 @@ def pseudo_data(
             store.forget_failures(store.unfinished())
         samples = stack.enter_context(closing(source)).sample(point, events)
         if source.failures:
-            raise SimulatorError(f"some calls for the pseudo-data failed: {source.failures[0].fault.cause}")
+            raise SimulatorError(f"the pseudo-data are incomplete. {source.failures[0]}")
         return samples

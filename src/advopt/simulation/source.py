@@ -27,10 +27,6 @@ class RoundsError(BudgetError):
     """No round is left."""
 
 
-class NoEventsError(SimulatorError):
-    """`sample` got nothing at its point."""
-
-
 @dataclass(frozen=True, eq=False)
 class Block:
     """The events of one call, at a point of the unit cube. It is empty if the call failed or all were cut."""
@@ -145,14 +141,11 @@ class EventSource:
         return self._run(requests)
 
     def sample(self, point: np.ndarray, size: int) -> Samples:
-        """One round, all at one point. Failures and cuts can make it smaller than asked."""
+        """One round, all at one point. Failures and cuts can leave fewer events, or none."""
         sizes = share(size, min(max(-(-size // CALL_SIZE), self.policy.jobs), size))
         blocks = self.simulate(np.tile(point, (len(sizes), 1)), sizes)
-        if not (parts := [block.samples for block in blocks if block.samples]):
-            raise NoEventsError(
-                self._account(self.failures[-1]) if self.failures else "no event passed the cut"
-            )
-        return Samples.concatenate(parts)
+        parts = [block.samples for block in blocks]
+        return Samples.concatenate([part for part in parts if part] or parts[:1])
 
     def recall(self) -> list[Block]:
         """The next round as the store has it, completed if it was interrupted. Empty if there is none."""
@@ -178,9 +171,7 @@ class EventSource:
                 if self._streak >= HOPELESS:
                     if self.store:  # so that the same command tries them again, once the cause is mended
                         self.store.forget_failures(requests)
-                    raise SimulatorError(
-                        f"{self._streak} calls in a row failed. {self._account(failures[0])}"
-                    )
+                    raise SimulatorError(f"{self._streak} calls in a row failed. {failures[0]}")
             self.failures += failures
             attempt += 1
             wave = self._worth_retrying([failure.request for failure in failures], attempt)
@@ -251,11 +242,6 @@ class EventSource:
             raise SimulatorError(
                 f"the simulator's output at {request.params} does not match the observed data: {error}"
             ) from None
-
-    @staticmethod
-    def _account(failure: Failure) -> str:
-        where = f"at {failure.request.params} with seed {failure.request.seed}"
-        return f"The simulator failed {where}: {failure.fault.cause}\n{failure.fault.detail}".strip()
 
 
 def share(total: int, parts: int) -> np.ndarray:

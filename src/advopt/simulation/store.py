@@ -62,6 +62,10 @@ class Failure:
     attempt: int
     fault: Fault
 
+    def __str__(self) -> str:
+        where = f"at {self.request.params} with seed {self.request.seed}"
+        return f"The simulator failed {where}: {self.fault.cause}\n{self.fault.detail}".strip()
+
     def record(self) -> dict[str, Any]:
         request = self.request
         return {

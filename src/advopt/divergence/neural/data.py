@@ -79,7 +79,7 @@ class TwoSamples(EventData):
         batch_size: int = BATCH_SIZE,
     ) -> None:
         scaler = Scaler.fit(np.concatenate([observed[0].values, simulated[0].values]))
-        training, validation = (_labelled(scaler, p, q) for p, q in zip(observed, simulated, strict=True))
+        training, validation = (labelled(scaler, p, q) for p, q in zip(observed, simulated, strict=True))
         super().__init__(scaler, training, validation, classify=True, batch_size=batch_size)
 
 
@@ -91,7 +91,7 @@ def balanced_weights(observed: Samples, simulated: Samples) -> np.ndarray:
     return np.concatenate([part / part.sum() for part in parts]) * (len(observed) + len(simulated)) / 2
 
 
-def _labelled(scaler: Scaler, observed: Samples, simulated: Samples) -> Batch:
+def labelled(scaler: Scaler, observed: Samples, simulated: Samples) -> Batch:
     weights = torch.from_numpy(balanced_weights(observed, simulated)).float()
     events = torch.cat([in_chunks(scaler, observed.values), in_chunks(scaler, simulated.values)])
     return Batch(events, (torch.arange(len(events)) < len(observed)).float()[:, None], weights)

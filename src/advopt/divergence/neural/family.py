@@ -14,7 +14,7 @@ from advopt.divergence.neural.callbacks import (
     Regularizer,
     StopOverfitting,
 )
-from advopt.divergence.neural.data import BATCH_SIZE, EventData, TwoSamples, _labelled
+from advopt.divergence.neural.data import BATCH_SIZE, EventData, TwoSamples, labelled
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import predict, train
 from advopt.divergence.scaling import Scaler
@@ -68,7 +68,7 @@ class Neural(Family):
         else:
             model, schedule, carry = self.model, CapacitySchedule(self.capacity), CarryOptimizer(FOLLOW_PACE)
             scaler, steps = Scaler.fit(np.concatenate([p.values, q.values])), FIRST_STEPS
-        batch = _labelled(scaler, p, q)
+        batch = labelled(scaler, p, q)
         data = EventData(scaler, batch, batch, classify=True, batch_size=FOLLOW_BATCH)
         model = train(model, data, [schedule, carry], steps=steps, seed=seeds.derive(seed, "network"))
         return Network(_logits(model), schedule.capacity, model, schedule, carry)
