@@ -40,6 +40,8 @@ class Real:
 
     def __post_init__(self) -> None:
         _check_bounds(self.low, self.high)
+        if self.log not in (True, False):
+            raise InputError(f"log must be true or false, got {self.log!r}")
         if self.log and self.low <= 0:
             raise InputError(f"a logarithmic range must be positive, but low is {self.low}")
         object.__setattr__(self, "low", float(self.low))

@@ -17,8 +17,8 @@ from advopt.errors import AdvoptError, InputError
 from advopt.progress import Progress
 from advopt.readers.events import EventFile
 from advopt.samples import Samples
+from advopt.simulation.calling import Simulator
 from advopt.simulation.pseudodata import pseudo_data
-from advopt.simulation.source import Simulator
 
 PSEUDO_EVENTS = 65_536  # as in the paper's experiments
 _UNKNOWN = re.compile(r"(?:Group '([\w.]+)' does not accept option|Option) '([^']+)'")

@@ -194,7 +194,7 @@ class PooledRun:
         if width < 1:
             likelihood, _ = likelihood.reconciled(self.support, self._latest_points, rng)
         posterior = likelihood.cautious(CAUTION).sample(self.support, rng)
-        full_width = rounds.learning_width(len(self.space), self.observed.flat.shape[1], budget)
+        full_width = rounds.learning_width(len(self.space), self.observed.dimension, budget)
         centres = posterior[balanced(find_basins(posterior[:, self.space.ordered]), rng)]
         if width == 1:
             centres = self.region.doubt(centres, DOUBT, rng)

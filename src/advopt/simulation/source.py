@@ -9,8 +9,7 @@ import numpy as np
 from advopt import seeds
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
 from advopt.samples import Samples
-from advopt.simulation.calling import Fault, call, check_simulator
-from advopt.simulation.calling import Simulator as Simulator
+from advopt.simulation.calling import Fault, Simulator, call, check_simulator
 from advopt.simulation.store import REUSED, Failure, Request, Store
 from advopt.simulation.workers import CrashError, Workers, check_workers, local_workers
 from advopt.space import Space
