@@ -43,6 +43,10 @@ def seeds_of(name, first=FIRST_SEED, count=None):
     return range(first, first + (count or SEEDS.get(name, USUAL_SEEDS)))
 
 
+def measured(name, seeds):
+    return run_seeds(f"accuracy-{name}", seeds, lambda seed: calibrated(name, seed))
+
+
 def column(records, key):
     return np.array([record[key] for record in records])
 
@@ -73,6 +77,11 @@ def row(name, records):
     ]
 
 
+def print_rows(results):
+    header = ["problem", "seeds", "RMS error", "median error", "over limit", "pull RMS", "valid", "CPU s"]
+    print_table(header, [row(name, records) for name, records in results.items()])
+
+
 def honesty(results):
     """Over the problems whose parameters can all be measured. Each run counts once."""
     records = [record for name, part in results.items() if PROBLEMS[name].identifiable for record in part]
@@ -99,17 +108,9 @@ def main():
     parser.add_argument("--seeds", type=int, help="how many, for every problem")
     parser.add_argument("--first", type=int, default=FIRST_SEED)
     options = parser.parse_args()
-    results = {
-        name: run_seeds(
-            f"accuracy-{name}",
-            seeds_of(name, options.first, options.seeds),
-            lambda seed, name=name: calibrated(name, seed),
-        )
-        for entry in options.names
-        for name in GROUPS.get(entry, [entry])
-    }
-    header = ["problem", "seeds", "RMS error", "median error", "over limit", "pull RMS", "valid", "CPU s"]
-    print_table(header, [row(name, records) for name, records in results.items()])
+    names = [name for entry in options.names for name in GROUPS.get(entry, [entry])]
+    results = {name: measured(name, seeds_of(name, options.first, options.seeds)) for name in names}
+    print_rows(results)
     print()
     print_table(["all of these", ""], honesty(results))
 

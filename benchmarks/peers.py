@@ -13,7 +13,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
-from accuracy import calibrated, column, seeds_of
+from accuracy import column, measured, seeds_of
 from harness import print_table, run_seeds
 from problems import PROBLEMS
 from scipy import optimize, stats
@@ -28,7 +28,7 @@ def simulate_at(problem, space, points, size, rng):
 
 
 def professor(problem, observed, rng, passes, shrink, degree, bins):
-    """A polynomial per histogram bin, fitted over anchor points. Each pass narrows the box around the last."""
+    """A polynomial per histogram bin, over anchor points. Each pass narrows the box around the last."""
     space, data = Space(problem.space), observed.flat
     # Quantile bins: one histogram of a single column, or a grid over two.
     levels = np.linspace(0, 1, round(bins ** (1 / data.shape[1])) + 1)[1:-1]
@@ -143,7 +143,7 @@ def main():
     for name in options.names:
         seeds = seeds_of(name)
         fits = {
-            "advopt": run_seeds(f"accuracy-{name}", seeds, lambda seed, name=name: calibrated(name, seed)),
+            "advopt": measured(name, seeds),
             "Professor-style": best_of(name, professor, PROFESSOR, seeds[:20]),
             "sbi": best_of(name, neural_likelihood, SBI, seeds[: options.sbi_seeds]),
         }
