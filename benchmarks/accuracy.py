@@ -14,7 +14,7 @@ from problems import DEVELOPMENT, HELD_OUT, PROBLEMS, PROTOCOL
 import advopt
 
 GROUPS = {"headline": PROTOCOL, "development": DEVELOPMENT, "held-out": HELD_OUT}
-FIRST_SEED = 1000  # lower seeds were used while designing
+FIRST_SEED, FIRST_DEVELOPMENT_SEED = 1000, 2000  # lower seeds were used while designing
 SEEDS = {"xor": 40, "swiss-roll": 40, "g-and-k": 20, "alphas": 10, "alignment": 10, "twenty": 3, "million": 5}
 USUAL_SEEDS = 15
 
@@ -39,7 +39,9 @@ def calibrated(name, seed):
     }
 
 
-def seeds_of(name, first=FIRST_SEED, count=None):
+def seeds_of(name, first=None, count=None):
+    if first is None:
+        first = FIRST_DEVELOPMENT_SEED if name in DEVELOPMENT else FIRST_SEED
     return range(first, first + (count or SEEDS.get(name, USUAL_SEEDS)))
 
 
@@ -106,7 +108,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=["headline"], help=f"of {[*GROUPS, *PROBLEMS]}")
     parser.add_argument("--seeds", type=int, help="how many, for every problem")
-    parser.add_argument("--first", type=int, default=FIRST_SEED)
+    parser.add_argument("--first", type=int, help="the first seed")
     options = parser.parse_args()
     names = [name for entry in options.names for name in GROUPS.get(entry, [entry])]
     results = {name: measured(name, seeds_of(name, options.first, options.seeds)) for name in names}

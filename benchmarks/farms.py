@@ -71,8 +71,11 @@ def kills():
         killed, more, resumed, _ = run(method, np.random.default_rng(seed), seconds)
         return {"kills": killed, "repeated": more - calls, "identical": whole == resumed}
 
-    records = [run_seeds(f"kills-{m}", seeds(1), lambda seed, m=m: compare(m, seed))[0] for m in METHODS]
-    rows = [[m, r["kills"], r["repeated"], r["identical"]] for m, r in zip(METHODS, records, strict=True)]
+    records = {m: run_seeds(f"kills-{m}", seeds(2), lambda seed, m=m: compare(m, seed)) for m in METHODS}
+    rows = [
+        [m, column(r, "kills").sum(), column(r, "repeated").sum(), column(r, "identical").all()]
+        for m, r in records.items()
+    ]
     print_table(["method", "kills", "calls repeated", "identical result.json"], rows)
 
 

@@ -158,6 +158,20 @@ def test_a_narrow_peak_in_a_wide_range():
     assert_found(result, {"mu": 31_415}, {"mu": BOTH})
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_narrow_peak_in_a_corner_beyond_all_the_first_points(seed):
+    observed = 0.01 * DATA.reshape(-1, 2) + [-99.0, 99.5]
+    space = dict.fromkeys("xy", (-100, 100))
+    result = calibrate(
+        lambda p, n, rng: rng.normal([p["x"], p["y"]], 0.01, (n, 2)),
+        observed,
+        space,
+        budget=BUDGET,
+        seed=seed,
+    )
+    assert_found(result, {"x": -99, "y": 99.5}, dict.fromkeys("xy", 0.01 * (1 / 1000 + 1 / BUDGET) ** 0.5))
+
+
 def test_a_float_an_integer_and_a_choice_together():
     def simulate(params, n, rng):
         assert [type(value) for value in params.values()] == [float, int, str]

@@ -11,6 +11,7 @@ from scipy.linalg import eigh
 from advopt.inference.likelihood import Likelihood
 
 MEASURED = 4.0  # the squared slope over its own variance; a flat direction has up to about 2
+CONTRAST = 5.0  # a valley has walls: some other direction is this much better measured
 PINNED = 0.2  # a posterior narrower than this share of the region was confined by the data, not by drift
 COVERED = 0.6  # a posterior this wide, relative to a uniform one along the valley, has not been cut short
 INVOLVED = 0.05  # a parameter takes part if it moves this much, as the fastest one crosses its range
@@ -29,7 +30,7 @@ def adrift(likelihood: Likelihood, point: np.ndarray, draws: np.ndarray) -> np.n
     signal, noise = (slopes * precision) @ slopes.T, torch.einsum("k,kij->ij", precision, covariances)
     noise += 1e-9 * (noise.trace() + 1e-6 * signal.trace()) * torch.eye(len(steps))
     ratios, vectors = eigh(signal.numpy(), noise.numpy())
-    for direction in vectors[:, ratios < MEASURED].T @ steps:
+    for direction in vectors[:, ratios < min(MEASURED, ratios.max() / CONTRAST)].T @ steps:
         direction /= np.abs(direction).max()
         involved = np.abs(direction) > INVOLVED
         ends = (np.array([[0], [1]]) - point[involved]) / direction[involved]

@@ -23,6 +23,7 @@ class Learner:
     Attributes:
         statistic: The latest one, from events (n, ...) to (n, k).
         blind: Whether it has fewer outputs than there are real parameters.
+        beyond: Whether the typical observed event lies outside the range of the simulated ones.
     """
 
     def __init__(self, observed: Samples, model: Discriminator, seed: int) -> None:
@@ -30,7 +31,7 @@ class Learner:
         self.order = seeds.generator(seed, "observed order").permutation(len(observed))
         self.network: CrossFit | None = None
         self.statistic: Callable[[np.ndarray], np.ndarray] = _nothing
-        self.blind = True
+        self.blind, self.beyond = True, False
 
     def learn(
         self, pool: Pool | None, region: Region, network_seed: int | None, steering: int | None
@@ -51,6 +52,8 @@ class Learner:
             return self.learn(None, region, network_seed, steering)
         targets = (targets - targets.mean(axis=0))[:, varying] / targets.std(axis=0)[varying]
         reference = self.observed.values[self.order[:REFERENCE_EVENTS]]
+        typical = np.median(reference, axis=0)
+        self.beyond = bool(np.any((typical < pool.events.min(axis=0)) | (typical > pool.events.max(axis=0))))
         examples = Examples(pool.events, targets, pool.weights, pool.groups, reference)
         if network_seed is not None:
             self.network = CrossFit(self.model, examples, network_seed)

@@ -22,6 +22,7 @@ PARTICLES = 400
 FINAL_SNAPSHOTS = 8  # of the particles, which bring the noise of an error down to about 2%
 REACH, FINAL_REACH = 1.2, 6.0  # the prior's width, relative to the support's
 SLOPE_STEP = 0.3  # in widths of the region
+LOST = 1e-6  # if no particle has a larger chi-squared probability, they have not found the match
 TENSION = 0.003  # a smaller chi-squared probability means that no parameters reproduce the observed mean
 
 
@@ -120,7 +121,20 @@ class Likelihood:
         def log_density(points: np.ndarray) -> np.ndarray:
             return self(points) - 0.5 * (support.distance(points) / reach) ** 2
 
-        return temper(log_density, support.contains, support.points, PARTICLES, snapshots, rng)
+        points = temper(log_density, support.contains, support.points, PARTICLES, snapshots, rng)
+        if self.caution and len(self.covariance) and self._match(points[:PARTICLES]) < LOST:
+            # Where the response is very sharp, its uncertain outskirts can trap every particle on the way in.
+            return self._steady(support.points).sample(support, rng, final)
+        return points
+
+    def _match(self, points: np.ndarray) -> float:
+        """The chi-squared probability of the best of some points."""
+        return float(chi2.sf(self._terms(points)[0].min(), len(self.covariance)))
+
+    def _steady(self, known: np.ndarray) -> "Likelihood":
+        """With the response's variance held at its level near some points."""
+        level = torch.diag(self.predict(known)[1].median(0).values)
+        return replace(self, covariance=self.covariance + level, caution=0.0)
 
     def reconciled(
         self, support: Region, known: np.ndarray, rng: np.random.Generator
@@ -132,10 +146,8 @@ class Likelihood:
         """
         if not len(self.covariance):
             return self, 1.0
-        level = torch.diag(self.predict(known)[1].median(0).values)
-        steady = replace(self, covariance=self.covariance + level, caution=0.0)
+        steady = self._steady(known)
         points = steady.sample(support, rng)
-        probability = float(chi2.sf(steady._terms(points)[0].min(), len(self.covariance)))
-        return replace(
-            self, offset=steady.predict(points)[0].mean(0)
-        ) if probability < TENSION else self, probability
+        if (probability := steady._match(points)) < TENSION:
+            return replace(self, offset=steady.predict(points)[0].mean(0)), probability
+        return self, probability

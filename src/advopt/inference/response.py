@@ -19,7 +19,13 @@ EXTRA_NOISE = torch.tensor([1, 1.5, 2.5, *(4.0**k for k in range(1, 12))], dtype
 EXTRA_NOISE_COST = 4.0  # nats; the noise is measured, so more needs evidence
 MIN_EVIDENCE = 3.0  # nats over a constant, below which a statistic is dropped
 TREND = 0.5  # the prior variance of a slope, relative to the amplitude; far away, the mean does not level off
+TOTAL_TREND = 2.0
 OFFSET = 10.0  # the prior variance of a constant, relative to the amplitude
+
+
+def _trend(coordinates: Tensor) -> float:
+    """In many dimensions, the slopes together must not drown the curved part of the kernel."""
+    return min(TREND, TOTAL_TREND / max(coordinates.shape[1], 1))
 
 
 def _kernels(first: Tensor, second: Tensor, shapes: list[tuple[bool, float]]) -> Iterator[Tensor]:
@@ -27,7 +33,7 @@ def _kernels(first: Tensor, second: Tensor, shapes: list[tuple[bool, float]]) ->
     products = first @ second.T
     squares = (first.square().sum(1, keepdim=True) + second.square().sum(1)).sub_(products, alpha=2)
     squares = squares.clamp_(min=0).div_(max(first.shape[1], 1))
-    trend = products.mul_(TREND).add_(OFFSET)
+    trend = products.mul_(_trend(first)).add_(OFFSET)
     for smooth, length in shapes:
         if smooth:
             yield (squares * (-0.5 / length**2)).clamp_(min=-50).exp_().add_(trend)
@@ -97,7 +103,7 @@ class Response:
         for group, kernel in zip(self.groups, kernels, strict=True):
             means[:, group.outputs] += kernel @ group.coefficients
             if with_variances:
-                prior = group.amplitudes * (1 + OFFSET + TREND * where.square().sum(1, keepdim=True))
+                prior = group.amplitudes * (1 + OFFSET + _trend(where) * where.square().sum(1, keepdim=True))
                 explained = (kernel @ group.basis).square_() @ group.reductions
                 variances[:, group.outputs] = (prior - explained).maximum(1e-14 * prior)
         return means, variances

@@ -7,6 +7,9 @@ from advopt.divergence.examples import Examples
 SIGNIFICANT = 4.0  # standard deviations by which a guess must beat chance
 MIN_VARIANCE = 0.1  # a combination of targets that varies less than this is not magnified further
 MAX_EXTRA = 6
+CERTAIN = (
+    0.01  # if one event leaves less variance in every main target, the others could only add false roots
+)
 
 
 def learnt_directions(examples: Examples, guesses: np.ndarray, main: int) -> np.ndarray:
@@ -19,8 +22,10 @@ def learnt_directions(examples: Examples, guesses: np.ndarray, main: int) -> np.
     guesses = (guesses - guesses.mean(axis=0)) * examples.weights[:, None]
     identity = np.eye(targets.shape[1])
     extra = identity[:, main:] - identity[:, :main] @ np.linalg.lstsq(targets[:, :main], targets[:, main:])[0]
+    misses = guesses[:, :main] - targets[:, :main]
+    extras = 0 if np.all(misses.var(axis=0) < CERTAIN) else MAX_EXTRA
     found = []
-    for span, most in ((identity[:, :main], main), (extra, MAX_EXTRA)):
+    for span, most in ((identity[:, :main], main), (extra, extras)):
         variances, axes = np.linalg.eigh(span.T @ (targets.T @ targets / len(targets)) @ span)
         whitened = span @ axes / np.sqrt(np.maximum(variances, MIN_VARIANCE))
         explained = whitened.T @ (guesses.T @ targets) @ whitened

@@ -34,6 +34,7 @@ from advopt.space import Space
 CAUTION = 2.0  # the search follows a posterior with this many times the variance
 MIN_WIDTH = 0.002  # even the last round is blurred a little, so that no two points are the same
 DOUBT = 0.15  # of the choices in wide rounds are drawn anew: a young statistic may rule one out wrongly
+WARY = 0.3  # a statistic cannot place data beyond all that it has seen, so the region shrinks only this much
 REVIEWS = 5  # rounds of learning from reused events, before any new ones
 MIN_TESTED = 20  # simulated events, for the fit test
 FIRST_TRY = 8  # with a precision to reach, the first attempt spends this many smallest budgets
@@ -191,7 +192,7 @@ class PooledRun:
         """Move the region and the support to the posterior, blurred by a share of what one event resolves."""
         if hazard := self._hazard():
             self.support = Region(self.space, self.support.points, hazard)
-        if width < 1:
+        if width < 1:  # earlier, a mismatch should send the search to explore
             likelihood, _ = likelihood.reconciled(self.support, self._latest_points, rng)
         posterior = likelihood.cautious(CAUTION).sample(self.support, rng)
         full_width = rounds.learning_width(len(self.space), self.observed.dimension, budget)
@@ -200,7 +201,11 @@ class PooledRun:
             centres = self.region.doubt(centres, DOUBT, rng)
 
         def blurred(width: float) -> np.ndarray:
-            return self.region.blur(centres, lambda points: likelihood.information(points) / width**2, rng)
+            def precision(points: np.ndarray) -> np.ndarray:
+                information = likelihood.information(points)
+                return np.eye(len(information)) / WARY**2 if self.learner.beyond else information / width**2
+
+            return self.region.blur(centres, precision, rng)
 
         outline, draws = blurred(full_width), blurred(max(width, MIN_WIDTH) * full_width)
         self.region, self.support = Region(self.space, outline), Region(self.space, draws, hazard)

@@ -67,6 +67,6 @@ def learning_width(parameters: int, columns: int, budget: int) -> float:
     """How wide the early rounds spread, in units of what one event resolves.
 
     The noise of the statistic and of its slope falls as columns / (events * width^2), while the cost of a
-    curved response grows with the width and the number of parameters. The powers were found by trial.
+    curved response grows with the width and, at first, the number of parameters. The powers are from trials.
     """
-    return min(10 * columns ** (1 / 6) / budget ** (1 / 3), 0.9) / parameters**0.25
+    return min(10 * columns ** (1 / 6) / budget ** (1 / 3), 0.9) / min(parameters, 4) ** 0.25

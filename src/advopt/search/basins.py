@@ -10,8 +10,9 @@ BALANCE = 1 / 3  # a basin gets points in proportion to this power of its probab
 
 def find_basins(points: np.ndarray, splits: int = SPLITS) -> list[np.ndarray]:
     """The rows of each basin. A cloud is cut at a clear gap along a coordinate or a principal axis."""
-    count = len(points)
-    if not splits or count < 4 * MIN_POINTS or not points.shape[1]:
+    # In many dimensions, a few particles that lag behind the others are no basin.
+    count, least = len(points), max(MIN_POINTS, 2 * points.shape[1] - 6)
+    if not splits or count < 4 * least or not points.shape[1]:
         return [np.arange(count)]
     scaled = (points - points.mean(axis=0)) / np.maximum(points.std(axis=0), np.finfo(float).tiny)
     views = np.hstack([scaled, scaled @ np.linalg.eigh(scaled.T @ scaled)[1]])
@@ -27,7 +28,7 @@ def find_basins(points: np.ndarray, splits: int = SPLITS) -> list[np.ndarray]:
     widths = low_width[:-1] + high_width[1:]
     # The gap must be empty too, or the far tail of any cloud would pass for a basin.
     quality = np.where(np.diff(views, axis=0) > 0.5 * widths, (high[1:] - low[:-1]) / widths, 0)
-    quality[: MIN_POINTS - 1] = quality[count - MIN_POINTS :] = 0
+    quality[: least - 1] = quality[count - least :] = 0
     cut, view = np.unravel_index(quality.argmax(), quality.shape)
     if quality[cut, view] < SEPARATION:
         return [np.arange(count)]
