@@ -96,6 +96,7 @@ def repetition_flags(parts: Sequence[Samples]) -> list[Flag]:
         return []
     sizes = np.array([len(part) for part in parts])
     events = Samples.concatenate(parts).flat[:, :SCATTER_COLUMNS].astype(float)
+    events = events.clip(*np.quantile(events, [0.05, 0.95], axis=0))  # or a few outliers would decide
     events = (events - events.mean(axis=0))[:, np.ptp(events, axis=0) > 0]
     sums = np.add.reduceat(events / events.std(axis=0), np.cumsum(sizes) - sizes)
     if not sums.size or np.mean(sums**2 / sizes[:, None]) > MIN_SCATTER:

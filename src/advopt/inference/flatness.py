@@ -10,9 +10,9 @@ from scipy.linalg import eigh
 
 from advopt.inference.likelihood import Likelihood
 
-MEASURED = 4.0  # the squared slope over its own variance; a flat direction has up to about 2
+MEASURED = 40.0  # the squared slope over its variance that a posterior as wide as the region must show
 CONTRAST = 5.0  # a valley has walls: some other direction is this much better measured
-PINNED = 0.2  # a posterior narrower than this share of the region was confined by the data, not by drift
+PINNED = 0.28  # a posterior narrower than this share of the region was confined by the data, not by drift
 COVERED = 0.6  # a posterior this wide, relative to a uniform one along the valley, has not been cut short
 INVOLVED = 0.05  # a parameter takes part if it moves this much, as the fastest one crosses its range
 
@@ -30,13 +30,15 @@ def adrift(likelihood: Likelihood, point: np.ndarray, draws: np.ndarray) -> np.n
     signal, noise = (slopes * precision) @ slopes.T, torch.einsum("k,kij->ij", precision, covariances)
     noise += 1e-9 * (noise.trace() + 1e-6 * signal.trace()) * torch.eye(len(steps))
     ratios, vectors = eigh(signal.numpy(), noise.numpy())
-    for direction in vectors[:, ratios < min(MEASURED, ratios.max() / CONTRAST)].T @ steps:
+    for ratio, direction in zip(ratios, vectors.T @ steps, strict=True):
         direction /= np.abs(direction).max()
         involved = np.abs(direction) > INVOLVED
         ends = (np.array([[0], [1]]) - point[involved]) / direction[involved]
         chord = ends.max(axis=0).min() - ends.min(axis=0).max()
         fastest = np.abs(direction).argmax()
-        width = np.linalg.norm(steps[:, fastest])
-        if PINNED * width < draws[:, fastest].std() < COVERED * chord / 12**0.5:
+        spread = draws[:, fastest].std()
+        filled = spread / np.linalg.norm(steps[:, fastest])
+        flat = filled > PINNED and ratio < min(MEASURED * filled**2, ratios.max() / CONTRAST)
+        if flat and spread < COVERED * chord / 12**0.5:
             found |= involved
     return found
