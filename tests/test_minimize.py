@@ -37,7 +37,9 @@ def unreachable(params):
 
 
 @pytest.mark.parametrize(
-    ("loss", "evaluations"), [(Ellipsoid(), 300), (Mixed(), 500), (Rosenbrock(5), 2500)], ids=str
+    ("loss", "evaluations"),
+    [(Ellipsoid(), 300), (Mixed(), 500), (Rosenbrock(5), 2500)],
+    ids=lambda value: type(value).__name__,
 )
 def test_the_defaults_solve_the_standard_problems(loss, evaluations):
     assert minimize(loss, loss.space, evaluations=evaluations, target=1e-8).value <= 1e-8
