@@ -21,7 +21,7 @@ def program(code, *arguments, **options):
 
 def test_the_shipped_example(configs, tmp_path, monkeypatch):
     monkeypatch.chdir(configs.parent)
-    options = ["--directory", str(tmp_path), "--budget", "1500", "--rounds", "4"]
+    options = ["--directory", str(tmp_path), "--rounds", "6"]
     main(["calibrate", "--config", "configs/external_program.yaml", *options])
     result = json.loads((tmp_path / "result.json").read_text())
     for name, truth in {"lifetime": 1.5, "smearing": 0.3}.items():

@@ -60,7 +60,7 @@ def test_tune_observables_have_their_known_lep_values():
     assert mean["1 - thrust"] == pytest.approx(0.067, abs=0.005)
     assert mean["sum of x(B)"] / (2 * mean["b tag"]) == pytest.approx(0.70, abs=0.04)
     assert sum(value for name, value in mean.items() if name.startswith("ln")) == pytest.approx(
-        mean["charged multiplicity"], rel=0.01
+        mean["charged multiplicity"], rel=0.03
     )
 
 

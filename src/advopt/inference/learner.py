@@ -28,7 +28,13 @@ class Learner:
 
     def __init__(self, observed: Samples, model: Discriminator, seed: int) -> None:
         self.observed, self.model = observed, model
-        self.order = seeds.generator(seed, "observed order").permutation(len(observed))
+        rng = seeds.generator(seed, "observed order")
+        self.order = rng.permutation(len(observed))
+        rows = self.order[:REFERENCE_EVENTS]
+        if observed.weights is not None:  # the reference must look like the weighted sample
+            chances = observed.weights.clip(min=0)
+            rows = rng.choice(len(observed), len(rows), p=chances / chances.sum())
+        self.reference = observed.values[rows]
         self.network: CrossFit | None = None
         self.statistic: Callable[[np.ndarray], np.ndarray] = _nothing
         self.blind, self.beyond = True, False
@@ -51,10 +57,9 @@ class Learner:
         if not varying.any():
             return self.learn(None, region, network_seed, steering)
         targets = (targets - targets.mean(axis=0))[:, varying] / targets.std(axis=0)[varying]
-        reference = self.observed.values[self.order[:REFERENCE_EVENTS]]
-        typical = np.median(reference, axis=0)
+        typical = np.median(self.reference, axis=0)
         self.beyond = bool(np.any((typical < pool.events.min(axis=0)) | (typical > pool.events.max(axis=0))))
-        examples = Examples(pool.events, targets, pool.weights, pool.groups, reference)
+        examples = Examples(pool.events, targets, pool.weights, pool.groups, self.reference)
         if network_seed is not None:
             self.network = CrossFit(self.model, examples, network_seed)
         statistic, values = fit_statistic(examples, self.network)
@@ -67,7 +72,7 @@ class Learner:
             observed = observed[self.order[:steering]]
         seen = Samples(self.statistic(observed.values), observed.weights)
         moments = block_moments(pool, coordinates, values @ directions, seen, settled=not steering)
-        return Likelihood.fit(region, pool.points, moments)
+        return Likelihood.fit(region, pool.points, moments, final=not steering)
 
 
 def _nothing(events: np.ndarray) -> np.ndarray:

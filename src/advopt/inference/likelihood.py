@@ -46,8 +46,9 @@ class Likelihood:
     offset: Tensor | float = 0.0
 
     @classmethod
-    def fit(cls, region: Region, points: np.ndarray, moments: Moments) -> "Likelihood":
-        response = Response(region.coordinates(points), moments.means, moments.variances)
+    def fit(cls, region: Region, points: np.ndarray, moments: Moments, final: bool = False) -> "Likelihood":
+        enough = len(region.space) if final else None
+        response = Response(region.coordinates(points), moments.means, moments.variances, enough)
         covariance = torch.from_numpy(moments.observed_covariance[np.ix_(response.kept, response.kept)])
         return cls(
             region, response, covariance, moments.observed_events, moments.projection[:, response.kept]

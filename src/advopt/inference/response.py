@@ -57,11 +57,17 @@ class _Group:
 class Response:
     """Fitted to block means (blocks, k), with variances (blocks,), at coordinates (blocks, d).
 
+    Args:
+        enough: With this many smoother statistics, those that need the shortest length are dropped. Their
+            wiggles are mostly noise, and their slopes would pass for information.
+
     Attributes:
         kept: Which statistics depend on the parameters at all. Calling gives only these.
     """
 
-    def __init__(self, coordinates: np.ndarray, means: np.ndarray, variances: np.ndarray) -> None:
+    def __init__(
+        self, coordinates: np.ndarray, means: np.ndarray, variances: np.ndarray, enough: int | None = None
+    ) -> None:
         self.coordinates = torch.from_numpy(coordinates)
         precisions = torch.from_numpy(1 / variances)
         root = precisions.sqrt()[:, None]
@@ -78,6 +84,9 @@ class Response:
         best, choice = evidence.flatten(0, 2).max(0)
         constant = _evidence(torch.ones(1, len(values), dtype=torch.float64), values)[0].amax(0)
         kept = best - constant > MIN_EVIDENCE
+        smooth = kept & (choice >= evidence[0, ..., 0].numel())
+        if enough is not None and smooth.sum() >= enough:
+            kept = smooth
         self.kept, self.centre = kept.numpy(), centre[kept]
 
         which, amplitude, extra = torch.unravel_index(choice[kept], evidence.shape[:3])
