@@ -84,7 +84,7 @@ class Response:
         best, choice = evidence.flatten(0, 2).max(0)
         constant = _evidence(torch.ones(1, len(values), dtype=torch.float64), values)[0].amax(0)
         kept = best - constant > MIN_EVIDENCE
-        smooth = kept & (choice >= evidence[0, ..., 0].numel())
+        smooth = kept & (choice >= len(AMPLITUDES) * len(EXTRA_NOISE))
         if enough is not None and smooth.sum() >= enough:
             kept = smooth
         self.kept, self.centre = kept.numpy(), centre[kept]
