@@ -1,4 +1,5 @@
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -50,6 +51,17 @@ def test_event_shapes_agree_with_pythias_own():
     assert misses[:, :4].max() < 1e-6
     assert misses[:, 4].max() < 1e-3
     assert (misses[:, 4:].max(axis=1) < 1e-6).mean() > 0.98
+
+
+def test_thrust_equals_a_search_over_all_hemispheres_however_events_are_padded():
+    rng = np.random.default_rng(0)
+    momenta = rng.normal(size=(400, 9, 3)) * [1, 1, 4] * (rng.random((400, 9, 1)) < rng.random((400, 1, 1)))
+    sums = np.array([*product((1, -1), repeat=9)]) @ momenta
+    total = np.linalg.norm(momenta, axis=2).sum(axis=1)
+    assert not total.all()  # some events are empty
+    value, axis = event_shapes.thrust(momenta)
+    assert value * total == pytest.approx(np.linalg.norm(sums, axis=2).max(axis=1))
+    assert value * total == pytest.approx(np.abs(momenta @ axis[:, :, None]).sum(axis=(1, 2)))
 
 
 def test_tune_observables_have_their_known_lep_values():

@@ -14,8 +14,8 @@ from advopt.simulation.pythia import settings as cards
 from advopt.simulation.pythia.particles import Particles
 from advopt.space import Choice, Params, Real, Space
 
-BATCH = 1000  # events in memory at a time: a record is tens of kilobytes
-ATTEMPTS = 2.0  # tries per event; in its default mode `nextBatch` drops failed events silently
+BATCH = 500  # events in memory at a time; larger batches lose more to page faults than they save in overhead
+ATTEMPTS = 2.0  # tries per event; in its default mode `nextBatch` retries failed events without end
 
 
 class Pythia:

@@ -6,6 +6,7 @@ import numpy as np
 
 LEADING = 4  # the search for the thrust axis starts from every signed sum of this many leading momenta
 CLIMBS = 8  # and each start climbs at most this many times
+GROUP = 125  # events of similar multiplicity climb together: little padding, and small arrays
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -22,17 +23,28 @@ def thrust(momenta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Repeating n <- sum sign(p.n) p climbs to a local maximum. The exact search is cubic in the multiplicity.
     """
     lengths = _length(momenta)
-    leading = np.take_along_axis(momenta, np.argsort(-lengths, axis=1)[:, :LEADING, None], axis=1)
+    events = np.arange(len(momenta))
+    leading = momenta[events[:, None], np.argsort(-lengths, axis=1)[:, :LEADING]]
     signs = np.array([(1, *rest) for rest in product((1, -1), repeat=leading.shape[1] - 1)], dtype=float)
     axes = signs @ leading
-    moving = np.arange(len(momenta))
-    for _ in range(CLIMBS):
-        subset, before = momenta[moving], axes[moving]
-        after = np.copysign(1.0, before @ subset.transpose(0, 2, 1)) @ subset
-        axes[moving] = after
-        moving = moving[(after != before).any(axis=(1, 2))]
-    best = axes[np.arange(len(axes)), _length(axes).argmax(axis=1)]
+    sizes = lengths.shape[1] - (lengths[:, ::-1] > 0).argmax(axis=1)
+    for group in np.array_split(np.argsort(sizes), -(-len(sizes) // GROUP)):
+        axes[group] = _climb(momenta[group, : sizes[group[-1]]], axes[group])
+    best = axes[events, _length(axes).argmax(axis=1)]
     return _ratio(_length(best), lengths.sum(axis=1)), _ratio(best, _length(best)[:, None])
+
+
+def _climb(momenta: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """From axes (events, starts, 3) to the local maxima above them."""
+    axes, moving = starts.copy(), np.arange(len(starts))
+    for _ in range(CLIMBS):
+        along = starts @ momenta.transpose(0, 2, 1)
+        axes[moving] = after = np.copysign(1.0, along, out=along) @ momenta
+        moved = (after != starts).any(axis=(1, 2))
+        if not moved.any():
+            break
+        moving, momenta, starts = moving[moved], momenta[moved], after[moved]
+    return axes
 
 
 def broadenings(momenta: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

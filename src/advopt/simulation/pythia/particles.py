@@ -80,7 +80,7 @@ class Particles:
 
     def histogram(self, bins: np.ndarray, size: int, values: np.ndarray | None = None) -> np.ndarray:
         """Per event, `sum` in each of `size` bins, shape (count, size). Bins out of range are dropped."""
-        inside = (bins >= 0) & (bins < size)
+        inside = np.flatnonzero((bins >= 0) & (bins < size))
         cells = self.event[inside] * size + bins[inside].astype(np.intp)
         weights = None if values is None else values[inside]
         return np.bincount(cells, weights, minlength=self.count * size).reshape(self.count, size)
