@@ -82,7 +82,7 @@ def test_a_list_per_event_is_read_as_particles(path):
     samples = Samples.of(*EventFile(str(path), ["jets"]).read())
     assert np.array_equal(samples.values, Samples.of_lists(JETS).values)
     with pytest.raises(InputError, match="hold lists, and others do not"):
-        Samples.of(*EventFile(str(path), ["jets", "Mass"]).read())
+        Samples.of(*EventFile(str(path), ["jets", "Mass"]).read()).matching(samples)
     with pytest.raises(InputError, match="one value per event"):
         EventFile(str(path), ["Mass"], where="jets > 1").read()
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from advopt.divergence.neural.nested import NestedWidths as NestedWidths
     from advopt.divergence.neural.particle_network import ParticleNetwork as ParticleNetwork
     from advopt.errors import AdvoptError as AdvoptError
+    from advopt.histograms import Histogram as Histogram
+    from advopt.histograms import Histograms as Histograms
     from advopt.methods.avo import AVO as AVO
     from advopt.methods.bayesian import Bayesian as Bayesian
     from advopt.methods.nes import NES as NES
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from advopt.minimization import Minimizer as Minimizer
     from advopt.minimization import Minimum as Minimum
     from advopt.minimization import minimize as minimize
+    from advopt.mixed import Ragged as Ragged
     from advopt.readers.events import EventFile as EventFile
     from advopt.report import write_report as write_report
     from advopt.result import Result as Result
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from advopt.simulation.program import Program as Program
     from advopt.simulation.pseudodata import pseudo_data as pseudo_data
     from advopt.simulation.pythia.adapter import Pythia as Pythia
+    from advopt.simulation.pythia.aleph import aleph_observables as aleph_observables
     from advopt.simulation.pythia.card import pythia_card as pythia_card
     from advopt.simulation.pythia.detector import spherical_detector as spherical_detector
     from advopt.simulation.pythia.observables import tune_observables as tune_observables
@@ -85,6 +89,10 @@ _HOMES = {
     "pythia_card": "simulation.pythia.card",
     "write_report": "report",
     "EventFile": "readers.events",
+    "Histogram": "histograms",
+    "Histograms": "histograms",
+    "Ragged": "mixed",
+    "aleph_observables": "simulation.pythia.aleph",
     "Particles": "simulation.pythia.particles",
     "tune_observables": "simulation.pythia.observables",
     "particle_lists": "simulation.pythia.particle_lists",

@@ -10,6 +10,7 @@ import numpy as np
 from advopt import seeds
 from advopt.dashboard import Dashboard
 from advopt.errors import BudgetError, InputError
+from advopt.histograms import Histogram, Histograms
 from advopt.methods.method import Method
 from advopt.methods.pooled import Pooled
 from advopt.progress import Progress
@@ -47,11 +48,11 @@ def calibrate(
     progress: bool = False,
     observers: Sequence[Observer] = (),
 ) -> Result:
-    """Fit a simulator's parameters to observed events.
+    """Fit a simulator's parameters to observed events, or to measured histograms.
 
     Args:
         simulator: `simulate(params, n, rng)`, returning n events as an array, tensor, data frame or Samples.
-        observed: The real events, in any of those forms.
+        observed: The real events, in any of those forms; or `Histograms`.
         space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`.
         budget: The number of events to simulate, for everything. It is never exceeded.
         seed: With the same seed, the result is the same.
@@ -71,7 +72,7 @@ def calibrate(
     """
     policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds)
     parameters, budget, seed, method = check_settings(space, budget, seed, method, reuse)
-    data = _checked_observed(observed, weights)
+    data = _checked_observed(observed, weights, method, parameters)
     earlier = reusable_blocks(reuse, simulator, parameters)
     inherited = fingerprint([(block.point, block.samples.values) for block in earlier])
 
@@ -80,7 +81,9 @@ def calibrate(
         if directory is not None:
             identity = {
                 "simulator": fingerprint(simulator),
-                "observed sample": fingerprint(data.values, data.weights, data.columns),
+                "observed sample": fingerprint(data)
+                if isinstance(data, Histograms)
+                else fingerprint(data.values, data.weights, data.columns),
                 "space": repr(parameters),
                 "seed": str(seed),
                 "method": fingerprint(method),
@@ -138,9 +141,28 @@ def check_settings(
     return space, int(budget), seeds.checked(seed), method
 
 
-def _checked_observed(observed: Any, weights: Any) -> Samples:
+def _checked_observed(observed: Any, weights: Any, method: Method, space: Space) -> Samples | Histograms:
+    first = observed[0] if isinstance(observed, list | tuple) and observed else observed
+    if isinstance(first, Histogram):
+        observed = Histograms(observed)
+    if not isinstance(observed, Histograms):
+        return _checked_events(observed, weights)
+    if weights is not None:
+        raise InputError("`weights` are for observed events; give a table its own `weight` instead")
+    if not isinstance(method, Pooled):
+        raise InputError(f"{type(method).__name__} needs observed events; fit histograms with Pooled()")
+    if observed.freedom < len(space):
+        raise InputError(
+            f"{len(space)} parameters need at least as many degrees of freedom, "
+            f"but the tables with a weight above 0 have {observed.freedom}"
+        )
+    return observed
+
+
+def _checked_events(observed: Any, weights: Any) -> Samples:
     try:
         data = Samples.of(observed, weights)
+        data.refuse_mixed()
     except InputError as error:
         raise InputError(f"the observed data cannot be used: {error}") from None
     if data.event_weights.sum() <= 0:

@@ -6,15 +6,18 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
+
 from advopt import seeds
-from advopt.errors import InputError
+from advopt.errors import InputError, StoreError
+from advopt.histograms import Histograms
 from advopt.result import Result, Step
 from advopt.samples import Samples
 from advopt.simulation.source import EventSource
-from advopt.simulation.store import EVENTS, Store, save_samples
+from advopt.simulation.store import EVENTS, Store, load_samples, save_samples
 from advopt.space import Space
 
-RESULT, HISTORY, OBSERVED = "result.json", "history.jsonl", "observed.npz"
+RESULT, HISTORY, OBSERVED, TABLES = "result.json", "history.jsonl", "observed.npz", "histograms.json"
 KEPT_VALUES = 5_000_000  # of the observed sample, for the report's plots
 
 
@@ -44,15 +47,26 @@ class RunDirectory:
         result = Result.load(self.path / RESULT) if (self.path / RESULT).exists() else None
         return result if result and result.events == budget == self.store.charged() else None
 
-    def begin(self, observed: Samples) -> None:
-        rows = seeds.generator(0, "kept").permutation(len(observed))[
-            : max(KEPT_VALUES // observed.values[0].size, 1000)
-        ]
-        rows.sort()
-        save_samples(self.path / OBSERVED, observed[rows])
+    def begin(self, observed: Samples | Histograms) -> None:
+        if isinstance(observed, Histograms):
+            (self.path / TABLES).write_text(json.dumps(observed.identity()), encoding="utf-8")
+        else:
+            (self.path / TABLES).unlink(missing_ok=True)  # of a run that never got any events
+            kept = max(KEPT_VALUES // observed.values[0].size, 1000)
+            rows = np.sort(seeds.generator(0, "kept").permutation(len(observed))[:kept])
+            save_samples(self.path / OBSERVED, observed[rows])
         (self.path / HISTORY).write_text("")
 
     def record(self, step: Step, source: EventSource) -> None:
         seconds = {"simulator": source.seconds, "total": time.perf_counter() - self._start}
         with (self.path / HISTORY).open("a", encoding="utf-8") as file:
             print(json.dumps(asdict(replace(step, seconds=seconds))), file=file)
+
+
+def stored_observed(directory: Path) -> Samples | Histograms:
+    """The tables of the run in a directory, or the part of its observed events that it keeps."""
+    if (directory / TABLES).is_file():
+        return Histograms.restore(json.loads((directory / TABLES).read_text(encoding="utf-8")))
+    if not (directory / OBSERVED).is_file():
+        raise StoreError(f"{directory} holds no calibration: there is no {OBSERVED} or {TABLES}")
+    return load_samples(directory / OBSERVED)

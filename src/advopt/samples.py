@@ -1,14 +1,16 @@
 """Events, with optional weights and column names."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from advopt import lists
+from advopt import containers, lists, mixed
+from advopt.containers import numbers
 from advopt.errors import InputError
+from advopt.mixed import Column, Ragged
 from advopt.names import matches, position, suspects
 
 
@@ -18,7 +20,7 @@ class Samples:
 
     Attributes:
         values: Shape (n, ...). One number per event, shape (n,), is kept as (n, 1). Lists of particles
-            are packed as `advopt.lists` describes.
+            are packed as `advopt.lists` describes, and a mixture of numbers and lists as `advopt.mixed` does.
         weights: Shape (n,), or None for equal weights. Some may be negative.
         columns: One name per column, for values of shape (n, d), or one per feature of a particle.
     """
@@ -28,18 +30,19 @@ class Samples:
     columns: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        values = _numbers(self.values, "events")
+        values = numbers(self.values, "events")
         if values.ndim == 0:
             raise InputError(f"events must be an array of shape (n,) or (n, ...), got {self.values!r}")
         object.__setattr__(self, "values", values[:, None] if values.ndim == 1 else values)
         if self.weights is not None:
-            weights = _numbers(self.weights, "weights").astype(np.float64, copy=False)
+            weights = numbers(self.weights, "weights").astype(np.float64, copy=False)
             if weights.shape != (len(self),):
                 raise InputError(f"there are {len(self)} events, but the weights have shape {weights.shape}")
             object.__setattr__(self, "weights", weights)
         if self.columns is not None:
             columns = tuple(self.columns)
-            if (len(columns),) != ((self.event_shape[-1] - 1,) if self.is_list else self.event_shape):
+            expected = (self.event_shape[-1] - 1,) if self.is_list else self.event_shape
+            if (len(columns),) != expected and not self.is_mixed:
                 raise InputError(f"{len(columns)} column names do not fit events of shape {self.event_shape}")
             if len(set(columns)) < len(columns):
                 raise InputError(f"a column name appears twice in {list(columns)}")
@@ -55,9 +58,9 @@ class Samples:
             if weights is not None and data.weights is not None:
                 raise InputError("weights were given twice: with the events and as `weights`")
             samples = cls(data.values, data.weights if weights is None else weights, data.columns)
-        elif (names := _column_names(data)) is not None:
+        elif (names := containers.column_names(data)) is not None:
             samples = cls._of_table(data, names, weights)
-        elif _is_ragged(data):
+        elif containers.is_ragged(data):
             samples = cls.of_lists(data, weights)
         else:
             samples = cls(data, weights)
@@ -69,7 +72,7 @@ class Samples:
         cls, events: Sequence[Any], weights: Any = None, columns: Sequence[str] | None = None
     ) -> "Samples":
         """Events of any lengths, each an array (particles, features) or (particles,) in any order."""
-        arrays = [_numbers(event, "particles") for event in events]
+        arrays = [numbers(event, "particles") for event in events]
         filled = [array[:, None] if array.ndim == 1 else array for array in arrays if array.size]
         if len(shapes := {array.shape[1:] for array in filled}) > 1 or any(a.ndim != 2 for a in filled):
             raise InputError(f"each particle must be one row of the same features, got the shapes {shapes}")
@@ -84,18 +87,21 @@ class Samples:
         if len(set(names)) < len(names):
             raise InputError(f"a column name appears twice in {names}")
         labels = names if all(isinstance(name, str) for name in names) else None
-        if ragged := [name for name in names if _holds_lists(table[name])]:
-            if len(ragged) < len(names):
-                raise InputError(f"the columns {ragged} hold lists, and others do not; choose one kind")
-            sizes = [[len(cell) for cell in np.asarray(table[name])] for name in names]
-            if any(other != sizes[0] for other in sizes):
-                raise InputError(f"the lists in {names} differ in length within an event")
-            flat = [_numbers(np.concatenate(np.asarray(table[name])), f"column {name!r}") for name in names]
-            return cls(lists.pack(np.column_stack(flat), np.array(sizes[0])), weights, labels)
-        columns = [_numbers(table[name], f"column {name!r}") for name in names]
-        if len(shapes := {column.shape for column in columns}) > 1 or columns[0].ndim != 1:
-            raise InputError(f"each column must hold one number per event, but their shapes are {shapes}")
-        return cls(np.column_stack(columns), weights, labels)
+        columns = [containers.column(table[name], f"column {name!r}") for name in names]
+        if len(lengths := set(map(len, columns))) > 1:
+            raise InputError(f"each column must hold one number per event, but their lengths are {lengths}")
+        ragged = [column for column in columns if isinstance(column, Ragged)]
+        if not ragged:
+            return cls(np.column_stack([np.asarray(column) for column in columns]), weights, labels)
+        if len(ragged) == len(names) and all(np.array_equal(c.sizes, ragged[0].sizes) for c in ragged):
+            particles = np.column_stack([column.entries for column in ragged])
+            return cls(lists.pack(particles, ragged[0].sizes), weights, labels)
+        return cls._of_mixture(dict(zip(map(str, names), columns, strict=True)), weights)
+
+    @classmethod
+    def _of_mixture(cls, columns: dict[str, Column], weights: Any) -> "Samples":
+        values, names = mixed.pack(columns)
+        return cls(values, weights, names)
 
     def _check(self) -> None:
         if self.values.size == 0:
@@ -114,7 +120,10 @@ class Samples:
         return len(self.values)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Samples":
-        return Samples(self.values[rows], None if self.weights is None else self.weights[rows], self.columns)
+        weights = None if self.weights is None else self.weights[rows]
+        if self.is_mixed:
+            return self._of_mixture({name: c[rows] for name, c in self.observables().items()}, weights)
+        return Samples(self.values[rows], weights, self.columns)
 
     @property
     def event_shape(self) -> tuple[int, ...]:
@@ -124,6 +133,34 @@ class Samples:
     def is_list(self) -> bool:
         """Whether each event is a list of particles."""
         return lists.is_list(self.event_shape)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether each event has both numbers and lists, or lists of different lengths."""
+        return mixed.is_mixed(self.event_shape, self.columns)
+
+    def observables(self) -> dict[str, Column]:
+        """Each column, or each feature of the particles, by its name or else its position."""
+        if self.is_mixed:
+            return mixed.unpack(self.values, self.columns or ())
+        columns: list[Column] = list(self.values.reshape(len(self), math.prod(self.event_shape)).T)
+        if self.is_list:
+            event, _, particles = lists.unpack(self.values)
+            sizes = np.bincount(event, minlength=len(self))
+            columns = [Ragged(sizes, feature) for feature in particles.T]
+        return dict(zip(self.columns or map(str, range(len(columns))), columns, strict=False))
+
+    def refuse_mixed(self) -> None:
+        """Discriminators take numbers, or one list of particles."""
+        if self.is_mixed:
+            ragged = [name for name, column in self.observables().items() if isinstance(column, Ragged)]
+            cause = "differ in length within an event"
+            if len(ragged) < len(self.columns or ()):
+                cause = "hold lists, and others do not"
+            raise InputError(
+                f"the columns {ragged} {cause}. Such events can be fitted to histograms only; "
+                "to compare them with events, choose one kind of column"
+            )
 
     @property
     def dimension(self) -> int:
@@ -154,6 +191,15 @@ class Samples:
             column = column % self.event_shape[-1] - 1
         return f"column {self.columns[column]!r}" if self.columns else f"column {column}"
 
+    def chunks(self, size: int) -> "Iterator[Samples]":
+        """These events, at most `size` at a time."""
+        columns = self.observables() if self.is_mixed else {}  # unpacked only once
+        for rows in (slice(start, start + size) for start in range(0, len(self), size)):
+            weights = None if self.weights is None else self.weights[rows]
+            yield (
+                self._of_mixture({n: c[rows] for n, c in columns.items()}, weights) if columns else self[rows]
+            )
+
     def split(self, rng: np.random.Generator) -> "tuple[Samples, Samples]":
         """Two random halves."""
         order = rng.permutation(len(self))
@@ -161,6 +207,8 @@ class Samples:
 
     def matching(self, reference: "Samples") -> "Samples":
         """These events laid out as the reference's: by name if both have names, otherwise by position."""
+        self.refuse_mixed()
+        reference.refuse_mixed()
         if reference.is_list:
             return self._matching_lists(reference)
         if self.is_list:
@@ -205,61 +253,13 @@ class Samples:
     @staticmethod
     def concatenate(parts: "Sequence[Samples]") -> "Samples":
         weighted = any(part.weights is not None for part in parts)
+        weights = np.concatenate([part.event_weights for part in parts]) if weighted else None
+        if any(part.is_mixed for part in parts):
+            tables = [part.observables() for part in parts]
+            columns = {name: mixed.join([table[name] for table in tables]) for name in tables[0]}
+            return Samples._of_mixture(columns, weights)
         values = [part.values for part in parts]
         if parts[0].is_list:
             slots = max(part.event_shape[2] for part in parts)
             values = [lists.resize(events, slots) for events in values]
-        return Samples(
-            np.concatenate(values),
-            np.concatenate([part.event_weights for part in parts]) if weighted else None,
-            parts[0].columns,
-        )
-
-
-def _column_names(data: Any) -> list[Any] | None:
-    """Of a dict of columns, an Arrow table, a data frame or a structured array; None for anything else."""
-    if isinstance(data, Mapping):
-        return list(data)
-    if isinstance(data, np.ndarray):
-        return list(data.dtype.names) if data.dtype.names else None
-    names = getattr(data, "column_names" if hasattr(type(data), "column_names") else "columns", None)
-    return None if names is None else list(names)
-
-
-def _is_ragged(data: Any) -> bool:
-    """Whether these are tables of different lengths. Ragged rows of numbers are more likely a mistake."""
-    return (
-        (
-            isinstance(data, list | tuple)
-            or (isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 1)
-        )
-        and all(getattr(event, "ndim", 0) == 2 for event in data)
-        and len({len(event) for event in data}) > 1
-    )
-
-
-def _holds_lists(column: Any) -> bool:
-    if hasattr(column, "detach") or isinstance(column, list):
-        return False
-    cells = np.asarray(column)
-    return (
-        cells.dtype == object and cells.size > 0 and all(isinstance(c, list | np.ndarray) for c in cells.flat)
-    )
-
-
-def _numbers(data: Any, what: str) -> np.ndarray:
-    if hasattr(data, "detach"):  # a tensor, without importing torch
-        data = data.detach().cpu()
-    if np.ma.is_masked(data):
-        raise InputError(f"{what}: some values are masked; remove or fill them")
-    try:
-        array = np.asarray(data)
-        if array.dtype.kind in "cmMV":
-            raise TypeError(f"the type is {array.dtype}")
-        if array.dtype.kind in "OSU" and (
-            word := next((v for v in array.flat if isinstance(v, str | bytes)), None)
-        ):
-            raise TypeError(f"there is text, such as {str(word)!r}")
-        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be real numbers in a rectangular array: {error}") from None
+        return Samples(np.concatenate(values), weights, parts[0].columns)

@@ -8,6 +8,7 @@ import numpy as np
 
 from advopt import seeds
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
+from advopt.histograms import Histograms
 from advopt.samples import Samples
 from advopt.simulation.calling import Fault, Simulator, call, check_simulator
 from advopt.simulation.store import REUSED, Failure, Request, Store
@@ -58,7 +59,8 @@ class EventSource:
     """Simulates in rounds. A block's seed follows from its position in the run and nothing else.
 
     Args:
-        reference: Events whose layout the simulator must match; by default, its own first block.
+        reference: Events whose layout the simulator must match, or tables whose observables it must give;
+            by default, its own first block.
         workers: A number of local processes, or where else to run. `close` stops them.
         store: Where blocks are kept. Those already in it are read, not simulated again.
         on_progress: Called with the events spent, each time a call ends.
@@ -76,7 +78,7 @@ class EventSource:
         *,
         budget: int,
         seed: int,
-        reference: Samples | None = None,
+        reference: Samples | Histograms | None = None,
         workers: int | Workers = 1,
         policy: Policy | None = None,
         store: Store | None = None,
@@ -174,7 +176,7 @@ class EventSource:
             self.failures += failures
             attempt += 1
             wave = self._worth_retrying([failure.request for failure in failures], attempt)
-        nothing = Samples(np.zeros(0)) if self.reference is None else self.reference[:0]
+        nothing = self.reference[:0] if isinstance(self.reference, Samples) else Samples(np.zeros(0))
         blocks = [
             Block(r.point, self._conform(finished[r.block], r) if finished.get(r.block) else nothing)
             for r in requests
@@ -234,13 +236,23 @@ class EventSource:
 
     def _conform(self, samples: Samples, request: Request) -> Samples:
         if self.reference is None:
+            if samples.is_mixed:  # it has no fixed layout
+                return samples
             self.reference = samples
         try:
-            return samples.matching(self.reference)
+            return conformed(samples, self.reference)
         except InputError as error:
             raise SimulatorError(
                 f"the simulator's output at {request.params} does not match the observed data: {error}"
             ) from None
+
+
+def conformed(samples: Samples, observed: Samples | Histograms) -> Samples:
+    """Simulated events as a method needs them: laid out as the observed ones, or whole to fill tables."""
+    if isinstance(observed, Samples):
+        return samples.matching(observed)
+    observed.check(samples)
+    return samples
 
 
 def share(total: int, parts: int) -> np.ndarray:

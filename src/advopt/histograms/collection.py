@@ -1,0 +1,218 @@
+"""All tables of a fit, as one vector of bins that is a function of means over events."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from advopt import lists
+from advopt.errors import InputError
+from advopt.histograms.comparison import Comparison, TableComparison
+from advopt.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
+from advopt.histograms.table import Histogram
+from advopt.mixed import Column, Ragged
+from advopt.names import position
+from advopt.samples import Samples
+
+CHUNK = 16_384  # events whose counts are in memory at a time, when only their mean is wanted
+
+
+class Histograms:
+    """Measured tables, to pass to `calibrate` as the observed data.
+
+    Args:
+        tables: One `Histogram` or several, with different names.
+        theory: A relative uncertainty, such as 0.05, that is added to each bin's error in quadrature.
+        covariance: Between all bins of all tables, in their order, if the tables have none of their own.
+
+    Attributes:
+        values, weights: Shape (k,), for the k bins of all tables.
+        errors: Shape (k,), as published but with the theory uncertainty.
+        covariance: Shape (k, k), for the difference between `values` and `predict`. It is always invertible.
+            In a table of shapes, what the errors say about the area has no effect on that difference.
+        slices: Each table's bins among the k.
+        freedom: The degrees of freedom of the tables whose weight is above 0.
+    """
+
+    def __init__(
+        self, tables: Histogram | Sequence[Histogram], theory: float = 0.0, covariance: Any = None
+    ) -> None:
+        self.tables = _checked_tables(tables)
+        if not (isinstance(theory, Real) and 0 <= float(theory) < 1):
+            raise InputError(f"`theory` is a fraction from 0 to below 1, such as 0.05; got {theory!r}")
+        self.theory = float(theory)
+        ends = np.cumsum([len(table) for table in self.tables]).tolist()
+        self.slices = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self.values = np.concatenate([table.values for table in self.tables])
+        self.weights = np.concatenate([np.full(len(table), table.weight) for table in self.tables])
+        self.freedom = sum(table.freedom for table in self.tables if table.weight)
+
+        measured = self._block_diagonal([table.covariance for table in self.tables])
+        self._joint = None
+        if covariance is not None:
+            if any(table.correlated for table in self.tables):
+                raise InputError("a covariance is given both for a table and for all tables; choose one")
+            self._joint = square(covariance, np.concatenate([table.kept for table in self.tables]))
+            measured = completed(self._joint, np.sqrt(measured.diagonal()))
+        total = measured + np.diag((self.theory * self.values) ** 2)
+        self.errors = np.sqrt(total.diagonal())
+        self.covariance = of_shapes(total, self.values, list(self._areas()))
+        self._check_covariance()
+
+    def _parts(self) -> Iterator[tuple[Histogram, slice]]:
+        return zip(self.tables, self.slices, strict=True)
+
+    def _areas(self) -> Iterator[np.ndarray]:
+        for table, bins in self._parts():
+            if table.normalization == "area":
+                area = np.zeros(len(self))
+                area[bins] = table.divisors
+                yield area
+
+    def _block_diagonal(self, blocks: list[np.ndarray]) -> np.ndarray:
+        matrix = np.zeros((*blocks[0].shape[:-2], len(self), len(self)))
+        for block, bins in zip(blocks, self.slices, strict=True):
+            matrix[..., bins, bins] = block
+        return matrix
+
+    def _check_covariance(self) -> None:
+        parts = [(f"the table {table.name!r}", bins) for table, bins in self._parts()]
+        for what, bins in [*parts, ("all tables", slice(None))]:
+            if not is_positive_definite(self.covariance[bins, bins]):
+                raise InputError(
+                    f"the covariance of {what} is not positive definite. If that comes from normalizing to "
+                    "unit area, use the normalization 'area'; if from rounding, add a small `theory`"
+                )
+
+    def __len__(self) -> int:
+        """The number of bins."""
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"Histograms({self.tables}, theory={self.theory})"
+
+    def identity(self) -> dict[str, Any]:
+        """Everything about the tables, as JSON can store it."""
+        joint = None if self._joint is None else self._joint.tolist()
+        return {"tables": [t.arguments() for t in self.tables], "theory": self.theory, "covariance": joint}
+
+    @classmethod
+    def restore(cls, identity: dict[str, Any]) -> "Histograms":
+        return cls(
+            [Histogram(**table) for table in identity["tables"]], identity["theory"], identity["covariance"]
+        )
+
+    def check(self, samples: Samples) -> None:
+        """Refuse simulated events that cannot fill the tables."""
+        for table, column in zip(self.tables, self._columns(samples), strict=True):
+            table.check(column)
+
+    def _columns(self, samples: Samples) -> list[Column]:
+        observables = samples.observables()
+        names, columns = list(observables), list(observables.values())
+        return [columns[_find(table, names, bool(samples.columns))] for table in self.tables]
+
+    def counts(self, samples: Samples) -> np.ndarray:
+        """The entries of each event in each bin, shape (n, k), in float32. Event weights are not applied."""
+        counts = np.zeros((len(samples), len(self)), np.float32)
+        if not len(samples):
+            return counts
+        # In a very long list of particles, each one that is kept stands for several.
+        copies = lists.unpack(samples.values)[1] if samples.is_list else None
+        for (table, bins), column in zip(self._parts(), self._columns(samples), strict=True):
+            inside, places, terms = table.entries(column)
+            if copies is not None:
+                terms = copies[inside] * (1 if terms is None else terms)
+            events = column.events[inside] if isinstance(column, Ragged) else inside
+            sums = np.bincount(events * len(table) + places, terms, len(samples) * len(table))
+            counts[:, bins] = sums.reshape(len(samples), -1)
+        return counts
+
+    def predict(self, mean_counts: np.ndarray) -> np.ndarray:
+        """From mean entries per event (..., k) to the tables' units.
+
+        A table of shapes gets the data's area over its bins; if no entry fell in them, it is all zeros.
+        """
+        counts = np.asarray(mean_counts, float)
+        return np.concatenate([table.predict(counts[..., bins]) for table, bins in self._parts()], axis=-1)
+
+    def jacobian(self, mean_counts: np.ndarray) -> np.ndarray:
+        """Shape (..., k, k): the derivative of `predict`'s bin i by the mean count j."""
+        counts = np.asarray(mean_counts, float)
+        return self._block_diagonal([table.jacobian(counts[..., bins]) for table, bins in self._parts()])
+
+    def compare(
+        self, prediction: np.ndarray, prediction_covariance: np.ndarray, fitted: int = 0
+    ) -> Comparison:
+        """Chi-squared per table and overall, for a prediction in the tables' units.
+
+        Args:
+            fitted: How many parameters were fitted to these tables.
+        """
+        residuals, covariance = self.values - prediction, self.covariance + prediction_covariance
+        noise = np.sqrt(np.maximum(prediction_covariance.diagonal(), 0))
+        tables = [
+            TableComparison(
+                table.name,
+                table.observable,
+                table.weight,
+                table.edges,
+                table.values,
+                self.errors[bins],
+                prediction[bins],
+                noise[bins],
+                chi_squared(residuals[bins], covariance[bins, bins]),
+                table.freedom,
+            )
+            for table, bins in self._parts()
+        ]
+        used = self.weights > 0
+        chi2, ndf = chi_squared(residuals[used], covariance[np.ix_(used, used)]), self.freedom - int(fitted)
+        return Comparison(tables, chi2, ndf, float(chdtrc(ndf, chi2)) if ndf > 0 else 1.0)
+
+    def compare_events(self, events: Any, weights: Any = None, fitted: int = 0) -> Comparison:
+        """`compare` for simulated events, in any form that a simulator may return, with their noise."""
+        samples = Samples.of(events, weights)
+        if (total := samples.event_weights.sum()) <= 0:
+            raise InputError("the events' weights must add up to a positive number")
+        self.check(samples)
+        mean, lean, products = np.zeros(len(self)), np.zeros(len(self)), np.zeros((len(self), len(self)))
+        for part in samples.chunks(CHUNK):
+            shares = part.event_weights / total
+            terms = shares[:, None] * self.counts(part)
+            mean, lean, products = mean + terms.sum(axis=0), lean + shares @ terms, products + terms.T @ terms
+        # The sum over events of share^2 (counts - mean)(counts - mean)^T, expanded.
+        noise = products - np.outer(lean, mean) - np.outer(mean, lean)
+        noise += np.outer(mean, mean) / samples.effective_size
+        jacobian = self.jacobian(mean)
+        return self.compare(self.predict(mean), jacobian @ noise @ jacobian.T, fitted)
+
+
+def _checked_tables(given: Any) -> list[Histogram]:
+    tables = list(given) if isinstance(given, list | tuple) else [given]
+    if not tables or not all(isinstance(table, Histogram) for table in tables):
+        raise InputError(f"the tables must be a list of Histogram objects, got {given!r:.200}")
+    names = [table.name for table in tables]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two tables are named {repeated[0]!r}; give each its own `name`")
+    if not any(table.weight for table in tables):
+        raise InputError("every table has the weight 0, so there is nothing to fit")
+    return tables
+
+
+def _find(table: Histogram, names: list[str], named: bool) -> int:
+    wanted = table.observable
+    if wanted is None:
+        wanted = 0 if len(names) == 1 else table.name
+    try:
+        if isinstance(wanted, str) and named:
+            return position(wanted, names)
+        if isinstance(wanted, str):
+            raise InputError("the simulator's columns have no names; name them, or give a position from 0")
+        if not 0 <= wanted < len(names):
+            raise InputError(f"the simulator's columns run from 0 to {len(names) - 1}")
+        return wanted
+    except InputError as error:
+        raise InputError(f"the table {table.name!r} needs the observable {wanted!r}, but {error}") from None

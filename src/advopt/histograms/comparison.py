@@ -1,0 +1,76 @@
+"""Measured tables beside a prediction: a record that results store and reports draw."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class TableComparison:
+    """One table, in its own units.
+
+    Attributes:
+        edges: Shape (k, 2).
+        errors: Of the data, with the theory uncertainty.
+        prediction_errors: From the simulation's noise.
+        chi2: With both errors and their correlations, and without the weight.
+        ndf: The bins, less one if only the shape counts.
+    """
+
+    name: str
+    observable: str | int | None
+    weight: float
+    edges: np.ndarray
+    data: np.ndarray
+    errors: np.ndarray
+    prediction: np.ndarray
+    prediction_errors: np.ndarray
+    chi2: float
+    ndf: int
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """How well a prediction describes the tables. `comparison[name]` is one of them.
+
+    Attributes:
+        chi2: Over the tables whose weight is above 0, without the weights.
+        ndf: Their degrees of freedom, less the fitted parameters.
+        p_value: The probability of a larger chi2; 1 if no degree of freedom is left.
+    """
+
+    tables: list[TableComparison]
+    chi2: float
+    ndf: int
+    p_value: float
+
+    def __getitem__(self, name: str) -> TableComparison:
+        return {table.name: table for table in self.tables}[name]
+
+    def rows(self) -> list[tuple[str, str, str, str, str]]:
+        """The text of a table: a header, each table, and the total."""
+        rows = [("table", "weight", "chi2", "ndf", "chi2/ndf")]
+        entries = [
+            (t.name, f"{t.weight:g}" if t.weight else "not fitted", t.chi2, t.ndf) for t in self.tables
+        ]
+        for name, weight, chi2, ndf in [*entries, ("all fitted tables", "", self.chi2, self.ndf)]:
+            rows.append((name, weight, f"{chi2:.1f}", str(ndf), f"{chi2 / ndf:.2f}" if ndf > 0 else ""))
+        return rows
+
+    def __repr__(self) -> str:
+        rows = self.rows()
+        first, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+        rule = "  ".join("-" * width for width in (first, *widths))
+        return "\n".join([lines[0], rule, *lines[1:-1], f"{lines[-1]}  p = {self.p_value:.2g}"])
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any]) -> "Comparison":
+        """From its fields, as JSON gives them back."""
+        tables: list[dict[str, Any]] = [
+            {name: np.array(value) if isinstance(value, list) else value for name, value in table.items()}
+            for table in fields["tables"]
+        ]
+        restored: dict[str, Any] = fields | {"tables": [TableComparison(**table) for table in tables]}
+        return cls(**restored)

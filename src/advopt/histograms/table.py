@@ -1,0 +1,230 @@
+"""One measured table, and how simulated events fill it."""
+
+import math
+from numbers import Real
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from advopt.containers import numbers
+from advopt.errors import InputError
+from advopt.histograms.covariance import completed, square
+from advopt.mixed import Column, Ragged
+
+Normalization = Literal["event", "area", "mean"]
+SEAM = 1e-3  # of a bin's width: a smaller gap or overlap comes from rounded edges
+UNIT = 0.02  # a published unit area is this close to 1, given rounding and a little overflow
+FAR = 0.2  # and a sum that is off by more than this is not meant to be 1
+CERTAIN = 5  # standard deviations
+
+
+class Histogram:
+    """One table of bins. A bin holds the values from its lower edge up to, but not including, its upper edge.
+
+    Bins whose value is missing (NaN), and empty bins with no error, are left out.
+
+    Args:
+        name: For reports.
+        edges: k + 1 increasing edges, or k rows of (low, high) if there are gaps.
+        values: One per bin.
+        errors: Each bin's total standard deviation, or k rows of (down, up), which are averaged.
+        normalization: "event" for entries per event. "area" if only the shape counts. "mean" for a single
+            value that is the observable's mean per event, or that of its sum if it is a list.
+        density: Whether the values are divided by the bins' widths. It is required where it matters, unless
+            a table of shapes shows it by adding up to 1.
+        observable: The simulator's column, by name or position. By default, its only one, or else the one
+            that is called like the table.
+        covariance: Between the bins. With `errors`, it may hold correlations, or only a part of the errors.
+        weight: Multiplies the table's chi-squared in the fit. With 0, the table is only reported.
+
+    Attributes:
+        edges: Shape (k, 2), for the k bins that are kept.
+        kept: Which of the given bins those are.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        edges: Any,
+        values: Any,
+        errors: Any = None,
+        *,
+        normalization: Normalization,
+        density: bool | None = None,
+        observable: str | int | None = None,
+        covariance: Any = None,
+        weight: float = 1.0,
+    ) -> None:
+        self.name, self.normalization, self.observable = str(name), normalization, observable
+        try:
+            _check_settings(normalization, density, observable, weight)
+            self._set_bins(edges, values, errors, covariance)
+            self.weight, self.density = float(weight), self._settled_density(density)
+            if normalization == "mean" and len(self) > 1:
+                raise InputError(f"a mean is a single value, but there are {len(self)}")
+            if normalization == "area" and (len(self) < 2 or self.area <= 0):
+                raise InputError("a shape needs at least two bins, and a positive area")
+        except InputError as error:
+            raise InputError(f"the table {self.name!r} cannot be used: {error}") from None
+
+    def _set_bins(self, edges: Any, values: Any, errors: Any, covariance: Any) -> None:
+        values = np.atleast_1d(numbers(values, "its values")).astype(float)
+        if values.ndim != 1 or np.isinf(values).any():
+            raise InputError("its values must be one finite number per bin")
+        if errors is None and covariance is None:
+            raise InputError("it has neither errors nor a covariance")
+        edges, self.kept = _bins(edges, len(values)), ~np.isnan(values)
+        errors = None if errors is None else _symmetric(errors, len(values))
+        if errors is not None:
+            self.kept &= (values != 0) | (errors > 0)
+        elif np.shape(covariance) == (len(values), len(values)):
+            self.kept &= (values != 0) | (square(covariance, np.ones(len(values), bool)).diagonal() > 0)
+        if not self.kept.any():
+            raise InputError("no bin holds a value")
+        self.edges, self.values = edges[self.kept], values[self.kept]
+        errors = None if errors is None else errors[self.kept]
+        if errors is not None:
+            self._check_errors(errors)
+        self.correlated = covariance is not None
+        if errors is not None and covariance is None:
+            self.covariance = np.diag(errors**2)
+        else:
+            self.covariance = completed(square(covariance, self.kept), errors)
+            self._check_errors(self.errors)
+
+    def _check_errors(self, errors: np.ndarray) -> None:
+        if (bad := np.flatnonzero(~((errors > 0) & np.isfinite(errors)))).size:
+            low, high = self.edges[bad[0]]
+            raise InputError(
+                f"the bin from {low:g} to {high:g} has the error {errors[bad[0]]:g}; give it a positive "
+                "error, or leave the bin out"
+            )
+
+    def _settled_density(self, density: bool | None) -> bool:
+        widths = self.edges[:, 1] - self.edges[:, 0]
+        if self.normalization == "mean":
+            return False
+        if np.allclose(widths, widths[0] if self.normalization == "area" else 1, rtol=SEAM, atol=0):
+            return bool(density)  # it makes no difference
+        area, total = self.values @ widths, self.values.sum()
+        sums = f"the values add up to {total:.4g}, and times the bins' widths to {area:.4g}"
+        shown = None
+        if self.normalization == "area" and min(abs(area - 1), abs(total - 1)) < UNIT:
+            shown = True if abs(total - 1) > FAR else False if abs(area - 1) > FAR else None
+        if density is None and shown is None:
+            raise InputError(f"say with `density` whether its values are divided by the bins' widths; {sums}")
+        if None not in (density, shown) and density != shown:
+            raise InputError(f"`density` is {density}, but {sums}")
+        return bool(shown if density is None else density)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"Histogram({self.name!r}, {len(self)} bins, normalization={self.normalization!r})"
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.sqrt(self.covariance.diagonal())
+
+    @property
+    def divisors(self) -> np.ndarray:
+        """What each bin's entries are divided by."""
+        return self.edges[:, 1] - self.edges[:, 0] if self.density else np.ones(len(self))
+
+    @property
+    def area(self) -> float:
+        return float(self.values @ self.divisors)
+
+    @property
+    def freedom(self) -> int:
+        return len(self) - (self.normalization == "area")
+
+    def arguments(self) -> dict[str, Any]:
+        """What makes this table again, as JSON can store it."""
+        spread = (
+            {"covariance": self.covariance.tolist()} if self.correlated else {"errors": self.errors.tolist()}
+        )
+        settings = ("name", "normalization", "density", "observable", "weight")
+        bins = {"edges": self.edges.tolist(), "values": self.values.tolist()}
+        return {name: getattr(self, name) for name in settings} | bins | spread
+
+    def check(self, column: Column) -> None:
+        """Refuse a column that cannot give this table at any parameters."""
+        if self.normalization == "event" and not isinstance(column, Ragged):
+            error = math.sqrt(max(self.divisors @ self.covariance @ self.divisors, 0))
+            if self.area > 1 + FAR + CERTAIN * error:
+                raise InputError(
+                    f"the table {self.name!r} holds {self.area:.4g} entries per event, but its observable is "
+                    "one number per event; check its `normalization` and `density`"
+                )
+
+    def entries(self, column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Of the entries that lie in a bin: their positions, their bins, and what they add if not 1."""
+        values = column.entries if isinstance(column, Ragged) else column
+        if self.normalization == "mean":
+            return np.arange(len(values)), np.zeros(len(values), np.intp), values
+        # In the values' own precision, so that 0.7 lies on the edge 0.7 in float32 too.
+        places = np.searchsorted(self.edges.ravel().astype(values.dtype), values, side="right")
+        inside = np.flatnonzero(places & 1)  # above a lower edge and below the next upper one
+        return inside, places[inside] >> 1, None
+
+    def predict(self, counts: np.ndarray) -> np.ndarray:
+        """From mean entries per event (..., k) to the table's units."""
+        return counts * self._scale(counts) / self.divisors
+
+    def jacobian(self, counts: np.ndarray) -> np.ndarray:
+        """Of `predict`, shape (..., k, k)."""
+        scale = self._scale(counts)
+        shares = counts * scale / self.area if self.normalization == "area" else np.zeros_like(counts)
+        return (np.eye(len(self)) - shares[..., None]) * (scale / self.divisors)[..., None]
+
+    def _scale(self, counts: np.ndarray) -> np.ndarray:
+        total = counts.sum(axis=-1, keepdims=True)
+        if self.normalization != "area":
+            return np.ones_like(total)
+        return np.divide(self.area, total, out=np.zeros_like(total), where=total > 0)
+
+
+def _check_settings(normalization: Any, density: Any, observable: Any, weight: Any) -> None:
+    if normalization not in get_args(Normalization):
+        raise InputError(
+            f"its normalization is one of {list(get_args(Normalization))}, got {normalization!r}"
+        )
+    if density not in (None, True, False):
+        raise InputError(f"`density` is true or false, got {density!r}")
+    if isinstance(observable, bool) or not isinstance(observable, str | int | None):
+        raise InputError(f"its observable is a column's name or position, got {observable!r}")
+    if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+        raise InputError(f"its weight must be a number of at least 0, got {weight!r}")
+
+
+def _bins(edges: Any, count: int) -> np.ndarray:
+    edges = numbers(edges, "its edges").astype(float)
+    if edges.shape == (count + 1,):
+        edges = np.column_stack([edges[:-1], edges[1:]])
+    if edges.shape != (count, 2):
+        raise InputError(
+            f"{count} values need {count + 1} edges, or {count} rows of (low, high); "
+            f"the edges have the shape {edges.shape}"
+        )
+    if not np.isfinite(edges).all():
+        raise InputError("its edges must be finite; close an open bin with a number, or leave it out")
+    widths = edges[:, 1] - edges[:, 0]
+    seams = np.abs(edges[1:, 0] - edges[:-1, 1]) < SEAM * np.minimum(widths[1:], widths[:-1])
+    edges[:-1, 1][seams] = edges[1:, 0][seams]
+    if (bad := np.flatnonzero((widths <= 0) | np.r_[False, edges[1:, 0] < edges[:-1, 1]])).size:
+        low, high = edges[bad[0]]
+        raise InputError(
+            f"bins must have a width, increase and not overlap; that from {low:g} to {high:g} fails"
+        )
+    return edges
+
+
+def _symmetric(errors: Any, count: int) -> np.ndarray:
+    errors = np.atleast_1d(numbers(errors, "its errors")).astype(float)
+    if errors.shape == (count, 2):
+        return np.abs(errors).mean(axis=1)
+    if errors.shape != (count,):
+        raise InputError(f"there are {count} values, but the errors have the shape {errors.shape}")
+    return errors
