@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.reuse import Simulated, reusable_blocks
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.workers import Workers
-from advopt.space import Space
+from advopt.space import Real, Space
 
 MIN_OBSERVED = 20  # the mean of fewer events is too far from normal for the errors to hold
 
@@ -116,7 +117,8 @@ def calibrate(
             for watcher in watchers:
                 watcher(step)
 
-        result = method.run(source, data, seed, tell)
+        ranges = {name: (p.low, p.high) for name, p in parameters.parameters.items() if isinstance(p, Real)}
+        result = replace(method.run(source, data, seed, tell), ranges=ranges)
         if run:
             result.save(run.path / RESULT)
             write_report(run.path)

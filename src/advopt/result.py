@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from advopt.errors import StoreError
+from advopt.histograms import Comparison
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks `comparison` and `ranges`
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Result:
         history: One Step per round.
         simulation_share: The share of the variance that more simulated events would remove.
         failures: Each failed call of the simulator: its params, events, seed, cause and detail.
+        comparison: In a fit to histograms, each table beside the fitted simulation, and their chi-squared.
+        ranges: The bounds within which each real parameter was fitted.
     """
 
     params: dict[str, Any]
@@ -67,6 +70,8 @@ class Result:
     history: list[Step]
     simulation_share: float
     failures: list[dict[str, Any]] = field(default_factory=list)
+    comparison: Comparison | None = None
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         width = max(len("parameter"), *map(len, self.params))
@@ -80,6 +85,7 @@ class Result:
                 f"{'-' * width}  {'-' * 24}",
                 *rows,
                 "",
+                *([repr(self.comparison), ""] if self.comparison else []),
                 f"fit test  p = {self.p_value:.2g}",
                 f"cost      {self.events:,} simulated events",
                 f"limit     {self.limit}",
@@ -94,9 +100,11 @@ class Result:
         cells = "".join(f"<tr><th>{escape(name)}</th><td>{escape(text)}</td></tr>" for name, text in rows)
         colour, verdict = ("#1a7f37", "Valid.") if self.valid else ("#cf222e", "NOT VALID.")
         style = f"border-left: 4px solid {colour}; padding: 0 1em"
+        tables = f"<pre>{escape(repr(self.comparison))}</pre>" if self.comparison else ""
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">'
             f"<table><thead><tr><th>parameter</th><th>value ± error</th></tr></thead>{cells}</table>"
+            f"{tables}"
             f"<p><b>{verdict}</b> Fit test p = {self.p_value:.2g}; {self.events:,} simulated events.<br>"
             f"The limit is {self.limit}.</p>"
             f"<ul>{''.join(f'<li>{escape(flag)}</li>' for flag in self.flags)}</ul></div>"
@@ -111,18 +119,23 @@ class Result:
 
     def save(self, path: str | Path) -> None:
         """Write JSON, replacing the file only once the new one is whole."""
-        fields = {"format_version": FORMAT_VERSION, **asdict(self), "covariance": self.covariance.tolist()}
+        fields = {"format_version": FORMAT_VERSION, **asdict(self)}
         draft = Path(f"{path}.partial")
-        draft.write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")
+        draft.write_text(
+            json.dumps(fields, indent=1, default=lambda array: array.tolist()) + "\n", encoding="utf-8"
+        )
         draft.replace(path)
 
     @classmethod
     def load(cls, path: str | Path) -> "Result":
         fields = json.loads(Path(path).read_text(encoding="utf-8"))
-        if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
-            raise StoreError(f"{path} has format {version}; this advopt reads format {FORMAT_VERSION}")
+        if (version := fields.pop("format_version", None)) not in range(1, FORMAT_VERSION + 1):
+            raise StoreError(f"{path} has format {version}; this advopt reads up to format {FORMAT_VERSION}")
         fields["covariance"] = np.array(fields["covariance"])
         fields["history"] = [Step(**step) for step in fields["history"]]
+        fields["ranges"] = {name: tuple(bounds) for name, bounds in fields.get("ranges", {}).items()}
+        if fields.get("comparison"):
+            fields["comparison"] = Comparison.restore(fields["comparison"])
         return cls(**fields)
 
 

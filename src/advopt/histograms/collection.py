@@ -36,6 +36,8 @@ class Histograms:
         freedom: The degrees of freedom of the tables whose weight is above 0.
     """
 
+    tables: list[Histogram]
+
     def __init__(
         self, tables: Histogram | Sequence[Histogram], theory: float = 0.0, covariance: Any = None
     ) -> None:
