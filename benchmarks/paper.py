@@ -34,8 +34,7 @@ class Uncapped(Bayesian):
 
     def search(self, source, observed, seed, budget):
         objective = Objective(source, observed, self.family, seed, budget=budget, fewest=1, crowd=budget)
-        optimizer = self.optimizer(source.space, seed)
-        return objective.descend(optimizer, optimizer.tell)
+        return objective.descend(self.optimizer(source.space, seed))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from advopt import seeds
 from advopt.divergence.boosted import BoostedTrees
-from advopt.divergence.checks import centre_at, check_count
+from advopt.divergence.checks import check_count
 from advopt.divergence.family import MIN_EVENTS, Divergence, Family, checked_family, checked_halves
 from advopt.divergence.neural.training import check_model
 from advopt.divergence.sample_size import observed_part
@@ -42,23 +42,17 @@ class Scan:
 
     def table(self) -> pd.DataFrame:
         """One row for each value and family."""
-        return pd.DataFrame(
-            {
-                "value": value,
-                "family": label,
-                "divergence": d.value,
-                "stderr": d.stderr,
-                "capacity": d.capacity,
-            }
+        rows = [
+            (value, label, d.value, d.stderr, d.capacity)
             for label, divergences in self.divergences.items()
             for value, d in zip(self.values, divergences, strict=True)
-        )
+        ]
+        return pd.DataFrame(rows, columns=["value", "family", "divergence", "stderr", "capacity"])
 
     def __repr__(self) -> str:
-        cells = {
-            label: [format_value(d.value, d.stderr) for d in ds] for label, ds in self.divergences.items()
-        }
-        table = pd.DataFrame(cells, [format_value(value, None) for value in self.values])
+        table = pd.DataFrame(index=[format_value(value, None) for value in self.values])
+        for label, divergences in self.divergences.items():
+            table[label] = [format_value(d.value, d.stderr) for d in divergences]
         held = "".join(f"; {name} = {format_value(value, None)}" for name, value in self.fixed.items())
         table.columns.name = self.parameter
         return f"{table.to_string()}\n\n{self.events:,} simulated events{held}"
@@ -106,9 +100,8 @@ def scan(
             check_model(model, data.event_shape)
     check_count("budget", budget)
     if (size := budget // len(line)) < MIN_EVENTS:
-        raise BudgetError(
-            f"a scan of {len(line)} points needs a budget of at least {MIN_EVENTS * len(line):,}"
-        )
+        least = MIN_EVENTS * len(line)
+        raise BudgetError(f"a scan of {len(line)} points needs a budget of at least {least:,}")
     rng = seeds.generator(seeds.checked(seed), "scan")
     real = observed_part(checked_halves(data, rng), size // 2)
 
@@ -137,6 +130,6 @@ def _line(space: Space, parameter: str, at: Mapping[str, Any], points: int) -> n
         raise InputError(f"there is no parameter {parameter!r} to scan; the space has {space.names}")
     axis = space.names.index(parameter)
     count = points if space.ordered[axis] else space.levels[axis]
-    line = np.tile(centre_at(space, at), (count, 1))
+    line = np.tile(space.centre(at), (count, 1))
     line[:, axis] = np.linspace(0, 1, count)
     return np.unique(space.snap(line), axis=0)

@@ -189,6 +189,26 @@ class Space:
             return None
         return point if ((point >= 0) & (point <= 1)).all() and np.allclose(self.snap(point), point) else None
 
+    def centre(self, values: Mapping[str, Any]) -> np.ndarray:
+        """The point that has these values, and is mid-range in the other parameters."""
+        point = np.full(len(self), 0.5)
+        for name, value in values.items():
+            if name not in self.names:
+                raise InputError(f"there is no parameter {name!r}; the space has {self.names}")
+            try:
+                unit = self.parameters[name].encode(value)
+            except (TypeError, ValueError):
+                unit = math.nan
+            if not 0 <= unit <= 1:
+                raise InputError(f"{value!r} is outside the range of {name!r}")
+            point[self.names.index(name)] = unit
+        return point
+
+    def spread(self, point: np.ndarray, widths: np.ndarray) -> dict[str, float]:
+        """Widths (d,) around a point, by name and in the parameters' own units."""
+        low, high = self.numbers(np.array([point - widths, point + widths]))
+        return dict(zip(self.names, ((high - low) / 2).tolist(), strict=True))
+
     def numbers(self, points: np.ndarray) -> np.ndarray:
         """Points (..., d) in the parameters' own units; a choice becomes its position in the list."""
         return np.stack([p.numbers(points[..., i]) for i, p in enumerate(self.parameters.values())], axis=-1)

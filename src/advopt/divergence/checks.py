@@ -1,14 +1,10 @@
 """Checks of the settings of families, methods and scans."""
 
 import math
-from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, get_args
 
-import numpy as np
-
 from advopt.errors import InputError
-from advopt.space import Space
 
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
@@ -20,22 +16,6 @@ def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -
 def check_share(name: str, value: Any) -> None:
     if not (isinstance(value, Real) and 0 < float(value) <= 1):
         raise InputError(f"{name} must be above 0 and at most 1, got {value!r}")
-
-
-def centre_at(space: Space, values: Mapping[str, Any]) -> np.ndarray:
-    """The point of the unit cube that has these values, and is mid-range in the other parameters."""
-    point = np.full(len(space), 0.5)
-    for name, value in values.items():
-        if name not in space.names:
-            raise InputError(f"there is no parameter {name!r}; the space has {space.names}")
-        try:
-            unit = space.parameters[name].encode(value)
-        except (TypeError, ValueError):
-            unit = math.nan
-        if not 0 <= unit <= 1:
-            raise InputError(f"{value!r} is outside the range of {name!r}")
-        point[space.names.index(name)] = unit
-    return point
 
 
 def check_option(name: str, value: Any, literal: Any) -> None:

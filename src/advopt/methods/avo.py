@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from advopt import seeds
-from advopt.divergence.checks import centre_at, check_share
+from advopt.divergence.checks import check_share
 from advopt.divergence.family import Family, Member, split, usable
 from advopt.divergence.neural.family import Neural
 from advopt.divergence.sample_size import UNKNOWN
@@ -28,7 +28,7 @@ from advopt.search.distributions import SeparableGaussian, array
 from advopt.search.product import Product
 from advopt.search.score import score
 from advopt.simulation.source import Block, EventSource, share
-from advopt.space import Space
+from advopt.space import Choice, Space
 
 BATCH = 128  # events by which a sample grows, as in the paper, unless that would make more batches than:
 MAX_BATCHES = 256  # enough to cross the space and settle; each costs a fit
@@ -111,11 +111,10 @@ class AVO(SearchThenPool):
             yield Guess(centre, cloud.std(axis=0), divergence.metrics() | {"sample size": cost}, [cost])
 
     def _centre(self, space: Space) -> np.ndarray:
-        centre = centre_at(space, self.start or {})
-        if choices := [name for name in self.start or {} if not space.ordered[space.names.index(name)]]:
-            raise InputError(
-                f"a choice starts with all its values equally likely; take {choices} out of start"
-            )
+        start = self.start or {}
+        centre = space.centre(start)
+        if choices := [name for name in start if isinstance(space.parameters[name], Choice)]:
+            raise InputError(f"a choice starts with all values equally likely; take {choices} out of start")
         return centre
 
 
@@ -124,11 +123,9 @@ class _Climber:
 
     def __init__(self, distribution: Product, learning_rate: float) -> None:
         self.distribution = distribution
-        self.parameters = [pair for factor in distribution.factors for pair in factor.named_parameters()]
-        self.rates = [learning_rate * PACES[name] for name, _ in self.parameters]
-        self.adam = torch.optim.Adam(
-            [{"params": [p]} for _, p in self.parameters], betas=BETAS, maximize=True
-        )
+        named = [pair for factor in distribution.factors for pair in factor.named_parameters()]
+        self.rates = [learning_rate * PACES[name] for name, _ in named]
+        self.adam = torch.optim.Adam([{"params": [p]} for _, p in named], betas=BETAS, maximize=True)
 
     def step(self, draws: torch.Tensor, utilities: np.ndarray, progress: float) -> None:
         gradients = score(self.distribution, draws, torch.from_numpy(utilities / len(utilities)))

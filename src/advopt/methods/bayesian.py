@@ -15,7 +15,6 @@ from advopt.simulation.source import EventSource
 from advopt.space import Space
 
 EVALUATIONS_PER_PARAMETER = 10  # at least, after the first points: a Gaussian process needs about as many
-CROWDING = 2  # past this many times the fewest evaluations, samples start larger, which bounds the GP's cost
 
 
 class Bayesian(SearchThenPool, SearchMethod):
@@ -47,14 +46,6 @@ class Bayesian(SearchThenPool, SearchMethod):
     def search(self, source: EventSource, observed: Samples, seed: int, budget: int) -> Iterator[Guess]:
         fewest = self.initial_points + EVALUATIONS_PER_PARAMETER * len(source.space)
         objective = Objective(
-            source,
-            observed,
-            self.family,
-            seed,
-            budget=budget,
-            fewest=fewest,
-            crowd=CROWDING * fewest,
-            sizing=self.sizing,
+            source, observed, self.family, seed, budget=budget, fewest=fewest, sizing=self.sizing
         )
-        optimizer = self.optimizer(source.space, seed)
-        return objective.descend(optimizer, optimizer.tell)
+        return objective.descend(self.optimizer(source.space, seed))

@@ -47,10 +47,7 @@ class Guess:
     costs: Sequence[int] = ()
 
     def step(self, space: Space, events: int) -> Step:
-        spread = {}
-        if self.widths is not None:
-            low, high = space.numbers(np.array([self.point - self.widths, self.point + self.widths]))
-            spread = dict(zip(space.names, ((high - low) / 2).tolist(), strict=True))
+        spread = {} if self.widths is None else space.spread(self.point, self.widths)
         return Step(events, space.decode(self.point), widths=spread, metrics=self.metrics)
 
     def outline(self, space: Space, rng: np.random.Generator) -> np.ndarray | None:

@@ -9,13 +9,13 @@ from advopt.divergence.family import Family
 from advopt.methods.handover import RESERVE, Guess, SearchThenPool
 from advopt.methods.objective import Objective
 from advopt.samples import Samples
-from advopt.search.nes import Evolution, Strategy, smallest_population
+from advopt.search.nes import Evolution, smallest_population
 from advopt.search.optimizer import SearchMethod
+from advopt.search.strategy import Strategy
 from advopt.simulation.source import EventSource
 from advopt.space import Space
 
 GENERATIONS = 10  # at least; in fewer, the search distribution hardly moves
-CROWDING = 2  # past this many times the fewest evaluations, samples start larger, and so are less noisy
 
 
 class NES(SearchThenPool, SearchMethod):
@@ -24,8 +24,8 @@ class NES(SearchThenPool, SearchMethod):
     Args:
         family: Of the divergence that `calibrate` minimizes; `BoostedTrees()` by default.
         reserve: The share of `calibrate`'s budget that is kept for the errors and the fit test.
-        settings: Those of `advopt.search.nes.Strategy`: `population`, `width`, `covariance`, `surrogate`,
-            `restarts`, `rule`, `learning_rate`, `ranks` and `distribution`.
+        settings: Those of `advopt.search.strategy.Strategy`: `population`, `width`, `covariance`,
+            `surrogate`, `restarts`, `rule`, `learning_rate`, `ranks` and `distribution`.
     """
 
     def __init__(self, family: Family | None = None, reserve: float = RESERVE, **settings: Any) -> None:
@@ -34,14 +34,11 @@ class NES(SearchThenPool, SearchMethod):
         self.check_settings()
 
     def optimizer(self, space: Space, seed: int) -> Evolution:
-        return self.strategy.optimizer(space, seed)
+        return Evolution(self.strategy, space, seed)
 
     def search(self, source: EventSource, observed: Samples, seed: int, budget: int) -> Iterator[Guess]:
         # Each evaluation costs events, so choices don't get the larger population that they do in `minimize`.
         population = self.strategy.population or smallest_population(source.space)
-        optimizer = replace(self.strategy, population=population).optimizer(source.space, seed)
+        optimizer = Evolution(replace(self.strategy, population=population), source.space, seed)
         fewest = GENERATIONS * population
-        objective = Objective(
-            source, observed, self.family, seed, budget=budget, fewest=fewest, crowd=CROWDING * fewest
-        )
-        return objective.descend(optimizer)
+        return Objective(source, observed, self.family, seed, budget=budget, fewest=fewest).descend(optimizer)

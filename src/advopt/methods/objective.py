@@ -1,7 +1,7 @@
 """The adaptive divergence as a function of the parameters, and the loop that gives it to an optimizer."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from advopt.search.optimizer import Optimizer
 from advopt.simulation.source import EventSource
 
 UNNOTICED = 4.0  # a divergence of this over the number of events can escape any discriminator
+CROWDING = 2  # past this many times the fewest evaluations, samples start larger: less noise, a smaller model
 
 
 class Objective:
@@ -22,8 +23,8 @@ class Objective:
     Args:
         budget: It stops simulating when the source has spent this many events.
         fewest: No point gets more than the budget divided by this, so there are at least as many evaluations.
-        crowd: No point gets less than what was spent before it divided by this. Past that many evaluations,
-            their number then grows only as the logarithm of the budget.
+        crowd: No point gets less than what was spent before it divided by this; by default, twice `fewest`.
+            Past that many evaluations, their number then grows only as the logarithm of the budget.
     """
 
     def __init__(
@@ -35,11 +36,12 @@ class Objective:
         *,
         budget: int,
         fewest: int,
-        crowd: int,
+        crowd: int | None = None,
         sizing: Sizing = "growth",
     ) -> None:
         self.source, self.family, self.seed, self.sizing = source, family, seed, sizing
-        self.budget, self.most, self.crowd = budget, max(budget // fewest, SMALLEST), crowd
+        self.budget, self.most = budget, max(budget // fewest, SMALLEST)
+        self.crowd = crowd or CROWDING * fewest
         self.observed = split(observed, seeds.generator(seed, "observed halves"))
 
     @property
@@ -58,21 +60,12 @@ class Objective:
             seed=seeds.derive(self.seed, "evaluation", source.rounds),
         )
 
-    def descend(
-        self, optimizer: Optimizer, tell: Callable[[np.ndarray, np.ndarray], None] | None = None
-    ) -> Iterator[Guess]:
-        """Evaluate what the optimizer asks for until the budget ends, with a guess after each batch.
-
-        Args:
-            tell: Takes the losses and their standard errors. By default, the optimizer is told the losses.
-        """
+    def descend(self, optimizer: Optimizer) -> Iterator[Guess]:
+        """Evaluate what the optimizer asks for until the budget ends, with a guess after each batch."""
         while not (self.exhausted or optimizer.finished):
             batch = [self(point) for point in optimizer.ask() if not self.exhausted]
             losses, errors = np.array([loss_and_error(sized) for sized in batch]).T
-            if tell is None:
-                optimizer.tell(losses)
-            else:
-                tell(losses, errors)
+            optimizer.tell(losses, errors)
             point, lowest = optimizer.recommend()
             rows = [sized.divergence.metrics() | {"sample size": sized.size} for sized in batch]
             metrics = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
@@ -91,6 +84,5 @@ def loss_and_error(sized: Sized) -> tuple[float, float]:
         return math.nan, sized.divergence.stderr
     divergence = sized.divergence
     bias = divergence.gap / 4  # the two cancel only roughly
-    return divergence.training - divergence.gap / 2, math.hypot(
-        divergence.stderr / 2**0.5, bias, UNNOTICED / sized.size
-    )
+    error = math.hypot(divergence.stderr / 2**0.5, bias, UNNOTICED / sized.size)
+    return divergence.training - divergence.gap / 2, error

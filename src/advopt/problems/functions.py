@@ -35,9 +35,8 @@ class Rosenbrock:
         self.space = Space(_reals(dimension))
 
     def __call__(self, params: Params) -> float:
-        return sum(
-            100 * (b - a**2) ** 2 + (1 - a) ** 2 for a, b in pairwise(params[n] for n in self.space.names)
-        )
+        values = [params[name] for name in self.space.names]
+        return sum(100 * (b - a**2) ** 2 + (1 - a) ** 2 for a, b in pairwise(values))
 
 
 class Mixed:

@@ -42,10 +42,8 @@ class AcceleratedDescent(Descent):
         self.best, self.radius, self.failures, self.wait = math.inf, RADIUS, 0, 0
         parts: list[tuple[SearchDistribution, Columns]] = []
         if n := len(self.ordered):
-            mean, widths = (
-                torch.from_numpy(start.centre[self.ordered]),
-                torch.from_numpy(np.full(n, start.width)),
-            )
+            mean = torch.from_numpy(start.centre[self.ordered])
+            widths = torch.from_numpy(np.full(n, start.width))
             gaussian = Gaussian(mean, widths.diag()) if full else SeparableGaussian(mean, widths)
             self.paths = Paths(gaussian, space.levels[self.ordered], start.population)
             self.paths.widen(1)
@@ -69,10 +67,9 @@ class AcceleratedDescent(Descent):
         weights, ordered = utilities(own), np.sort(own)
         self._judge(ordered, record)
         if self.categorical is not None:
-            chosen, scaled = draws.take(self.choices, 1), self.choice_rate * weights
-            self.categorical.move(
-                natural(self.categorical, torch.from_numpy(chosen), torch.from_numpy(scaled))
-            )
+            chosen = torch.from_numpy(draws.take(self.choices, 1))
+            scaled = torch.from_numpy(self.choice_rate * weights)
+            self.categorical.move(natural(self.categorical, chosen, scaled))
         if self.paths is None:
             return
         self.paths.step(draws.take(self.ordered, 1), weights)

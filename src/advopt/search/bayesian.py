@@ -1,29 +1,24 @@
 """Bayesian optimization by expected improvement (Mockus, 2012), for reals, integers and choices."""
 
 import math
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import torch
 
 from advopt import seeds
-from advopt.search.gaussian_process import Acquisition, GaussianProcess
-from advopt.search.optimizer import Optimizer
+from advopt.search.candidates import anywhere, around, detours, uniform
+from advopt.search.gaussian_process import FAILURES, Acquisition, GaussianProcess, contained
+from advopt.search.optimizer import ROUNDING, Optimizer
+from advopt.search.warp import Warp
 from advopt.space import Space
 
-CLOUD = 256  # candidates of each kind: anywhere, near the best points, and near the best of those
 LEADERS = 4  # points that candidates are drawn around
-STEPS = np.geomspace(1e-3, 0.3, 16)  # their distances, in the unit cube
 FEW_REALS = 2  # with more, a cloud is too sparse to find a maximum, so gradients finish the job
 DETOUR_EVERY = 4  # proposals: left alone, a model polishes the first basin or choice that does well
 BOLDNESS = 4.0  # standard deviations of optimism on such a detour
 REFIT = 1.15  # hyperparameters are fitted again when the points have grown by this factor
 MAX_POINTS = 300  # a model's cost is cubic in its points; beyond, it takes the best and the latest
 PLAUSIBLE = 2.0  # standard deviations by which a point must be worse to be ruled out
-LISTABLE = 4096  # a discrete space up to this size is searched point by point
-ROUNDING = 1e-10  # a smaller relative change in a repeated loss is arithmetic, not noise
 
 
 class BayesianOptimizer(Optimizer):
@@ -46,7 +41,7 @@ class BayesianOptimizer(Optimizer):
         self._settings: dict[str, torch.Tensor] | None = None
         self._fitted = 0
         self._widths: np.ndarray | None = None
-        self._next = self._uniform(initial_points, seeds.generator(seed, "initial points"))
+        self._next = uniform(space, seeds.generator(seed, "initial points"), initial_points)
         self._best = self._next[0], math.inf
 
     @property
@@ -61,7 +56,6 @@ class BayesianOptimizer(Optimizer):
         return self._next
 
     def tell(self, losses: np.ndarray, errors: np.ndarray | None = None) -> None:
-        """As for any optimizer. Give the standard errors of the losses every time, or never."""
         losses = np.where(np.isfinite(losses), losses, math.inf)
         if errors is not None:
             self.errors, self._noisy = np.append([] if self.errors is None else self.errors, errors), True
@@ -72,13 +66,13 @@ class BayesianOptimizer(Optimizer):
 
         rng = seeds.generator(self.seed, "proposal", len(self.losses))
         self._best, self._widths = self._best_seen(), None
-        self._next = self._unseen(self._candidates(rng))[:1]
+        self._next = self._unseen(anywhere(self.space, rng))[:1]
         finite = self.losses[np.isfinite(self.losses)]
         if len(finite) and finite.min() < finite.max():
             try:
-                with _contained(rng):
+                with contained(rng):
                     self._consult_model(rng)
-            except (RuntimeError, ArithmeticError, ValueError):
+            except FAILURES:
                 self.failures, self._settings = self.failures + 1, None
         if self._noisy is None and len(finite):
             self._next = np.concatenate([self._best[0][None], self._next])
@@ -97,7 +91,7 @@ class BayesianOptimizer(Optimizer):
         best = (self.losses if self.errors is None else self.losses + PLAUSIBLE * self.errors).argmin()
         return self.points[best], float(self.losses[best])
 
-    def _model(self, warp: "_Warp") -> tuple[GaussianProcess, np.ndarray]:
+    def _model(self, warp: Warp) -> tuple[GaussianProcess, np.ndarray]:
         """A model of the warped losses, and the points that it has seen."""
         rows = np.arange(len(self.losses))
         if len(rows) > MAX_POINTS:
@@ -114,10 +108,10 @@ class BayesianOptimizer(Optimizer):
 
     def _consult_model(self, rng: np.random.Generator) -> None:
         """Set the recommendation, the widths and the next point."""
-        warp = _Warp(self.losses, compress=self.errors is None)
+        warp = Warp(self.losses, compress=self.errors is None)
         model, points = self._model(warp)
         leaders = points[np.argsort(model.predict(points)[0])[:LEADERS]]
-        candidates = np.concatenate([self._candidates(rng), self._around(leaders, rng), leaders])
+        candidates = np.concatenate([anywhere(self.space, rng), around(self.space, leaders, rng), leaders])
         means, deviations = model.predict(candidates)
         if not np.isfinite([means, deviations]).all():
             raise ArithmeticError("the model's prediction is not finite")
@@ -129,48 +123,22 @@ class BayesianOptimizer(Optimizer):
         plausible = means - PLAUSIBLE * deviations <= (means + PLAUSIBLE * deviations).min()
         self._widths = np.sqrt(np.mean((candidates[plausible] - best) ** 2, axis=0))
 
-        if len(self.losses) % DETOUR_EVERY == 0 and len(detours := self._unseen(self._detours(best, rng))):
-            means, deviations = model.predict(detours)
-            self._next = detours[[(means - BOLDNESS * deviations).argmin()]]
+        if len(self.losses) % DETOUR_EVERY == 0 and len(far := self._unseen(detours(self.space, best, rng))):
+            means, deviations = model.predict(far)
+            self._next = far[[(means - BOLDNESS * deviations).argmin()]]
         elif self.noisy and len(self.losses) % 2:
-            nearby = np.concatenate([best[None], self._around(best[None], rng)])
+            nearby = np.concatenate([best[None], around(self.space, best[None], rng)])
             self._next = nearby[[model.knowledge(nearby).argmax()]]
         elif len(unseen := self._unseen(candidates)):
             self._next = self._maximize(model.improvement(lowest), unseen, rng)[None]
 
     def _maximize(self, acquisition: Acquisition, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         leaders = points[np.argsort(-acquisition(points))[:LEADERS]]
-        points = np.concatenate([leaders, self._unseen(self._around(leaders, rng))])
+        points = np.concatenate([leaders, self._unseen(around(self.space, leaders, rng))])
         best = points[acquisition(points).argmax()]
         if (self.space.levels == 0).sum() > FEW_REALS:
             return next(iter(self._unseen(acquisition.polish(best)[None])), best)
         return best
-
-    def _uniform(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.space.snap(rng.random((count, len(self.space))))
-
-    def _candidates(self, rng: np.random.Generator) -> np.ndarray:
-        """Points anywhere, in random order."""
-        levels = self.space.levels
-        if levels.all() and math.prod(levels.tolist()) <= LISTABLE:
-            return rng.permutation((np.indices(levels.tolist()).reshape(len(levels), -1).T + 0.5) / levels)
-        return self._uniform(CLOUD, rng)
-
-    def _around(self, leaders: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Points at many distances from the leaders. In about half, a discrete parameter is drawn anew."""
-        space, shape = self.space, (CLOUD, len(self.space))
-        steps = rng.choice(STEPS, (CLOUD, 1)) * space.ordered
-        moved = np.clip(rng.choice(leaders, CLOUD) + steps * rng.standard_normal(shape), 0, 1)
-        redrawn = (space.levels > 0) & (rng.random(shape) < 0.5 / max((space.levels > 0).sum(), 1))
-        return space.snap(np.where(redrawn, rng.random(shape), moved))
-
-    def _detours(self, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The best point with one choice changed; without choices, points anywhere."""
-        if self.space.ordered.all():
-            return self._uniform(CLOUD, rng)
-        axes = rng.choice(np.flatnonzero(~self.space.ordered), (CLOUD, 1))
-        changed = np.where(np.arange(len(best)) == axes, self._uniform(CLOUD, rng), best)
-        return changed[(changed != best).any(axis=1)]
 
     def _unseen(self, points: np.ndarray) -> np.ndarray:
         """The points that can still teach something; under noise, all of them."""
@@ -178,37 +146,3 @@ class BayesianOptimizer(Optimizer):
             return points
         seen = {point.tobytes() for point in self.points}
         return points[[point.tobytes() not in seen for point in points]]
-
-
-class _Warp:
-    """Brings losses to the scale of one, and failures to the worst loss.
-
-    Args:
-        compress: Take the logarithm of those far above the median, so that a few do not flatten the rest.
-    """
-
-    def __init__(self, losses: np.ndarray, compress: bool) -> None:
-        finite = losses[np.isfinite(losses)]
-        self.lowest, self.worst, self.compress = finite.min(), finite.max(), compress
-        self.scale = np.median(finite[finite > self.lowest] - self.lowest)
-
-    def __call__(self, losses: np.ndarray) -> np.ndarray:
-        scaled = (np.minimum(losses, self.worst) - self.lowest) / self.scale
-        return np.arcsinh(scaled) if self.compress else scaled
-
-    def inverse(self, value: float) -> float:
-        return float(self.lowest + self.scale * (np.sinh(value) if self.compress else value))
-
-
-@contextmanager
-def _contained(rng: np.random.Generator) -> Iterator[None]:
-    """BoTorch needs gradients, draws from torch's global generator, and warns about routine jitter."""
-    with (
-        warnings.catch_warnings(record=True),
-        torch.random.fork_rng(devices=[]),
-        torch.inference_mode(False),
-        torch.enable_grad(),
-    ):
-        warnings.simplefilter("ignore")
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
-        yield

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from advopt.search.discrete import Discrete
-from advopt.search.distributions import Gaussian, SearchDistribution, SeparableGaussian
+from advopt.search.distributions import BaseGaussian, SearchDistribution
 from advopt.search.product import Product
 from advopt.search.ranking import utilities
 from advopt.search.rules import Rule, natural
@@ -86,9 +86,8 @@ class Descent(ABC):
         """Update the verdicts from a generation's sorted losses."""
         best, typical, size = ordered.item(0), ordered.item((len(ordered) + 1) // 3), len(self.start.centre)
         tolerance = max(self.start.hope * (best - record), RESOLUTION * abs(best))
-        self._hopeless = (
-            self._hopeless + 1 if best == typical or typical - best <= tolerance < math.inf else 0
-        )
+        hopeless = best == typical or typical - best <= tolerance < math.inf
+        self._hopeless = self._hopeless + 1 if hopeless else 0
         self._history.append(typical)
         # The median of the latest generations against that of earlier ones, since a best loss may be luck.
         window = max(PATIENCE[0] + PATIENCE[1] * size, len(self._history) // 5) // 3
@@ -136,7 +135,7 @@ class PlainDescent(Descent):
             weights = -np.minimum(losses, worst) / len(losses)
         scaled = torch.from_numpy(self.learning_rate * weights)
         for factor, draws in self.product.split(self.draws):
-            rule = natural if isinstance(factor, Gaussian | SeparableGaussian) else self.rule
+            rule = natural if isinstance(factor, BaseGaussian) else self.rule
             steps = rule(factor, draws, scaled)
             if all(np.isfinite(step.numpy()).all() for step in steps):
                 factor.move(steps)

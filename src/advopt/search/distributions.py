@@ -4,6 +4,7 @@ This file has the base class and the Gaussians. See also discrete.py and product
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -77,7 +78,38 @@ class SearchDistribution(nn.Module):
             parameter.detach().add_(step)
 
 
-class Gaussian(SearchDistribution):
+class BaseGaussian(SearchDistribution, ABC):
+    """A mean, plus a linear map of standard normal draws."""
+
+    def __init__(self, mean: Tensor) -> None:
+        super().__init__()
+        self.mean = nn.Parameter(mean.double().clone())
+
+    def sample(self, count: int, rng: np.random.Generator) -> Tensor:
+        mean = array(self.mean)
+        return torch.from_numpy(mean + self.colour(rng.standard_normal((count, len(mean)))))
+
+    def centre(self) -> Tensor:
+        return self.mean.detach().clone()
+
+    @abstractmethod
+    def colour(self, white: np.ndarray) -> np.ndarray:
+        """The offsets from the mean (..., d) that standard normal draws give."""
+
+    @abstractmethod
+    def bleach(self, offsets: np.ndarray) -> np.ndarray:
+        """The inverse of `colour`, for offsets (n, d)."""
+
+    @abstractmethod
+    def widths(self) -> np.ndarray:
+        """The standard deviation of each coordinate."""
+
+    @abstractmethod
+    def widen(self, factors: np.ndarray | float) -> None:
+        """Multiply the standard deviations by one factor, or by one each."""
+
+
+class Gaussian(BaseGaussian):
     """A normal distribution with a full covariance, scale @ scale.T. The scale is lower triangular.
 
     For a draw mean + scale @ z the natural gradient is scale @ z in the mean and scale @ T in the scale,
@@ -86,8 +118,7 @@ class Gaussian(SearchDistribution):
     """
 
     def __init__(self, mean: Tensor, scale: Tensor) -> None:
-        super().__init__()
-        self.mean = nn.Parameter(mean.double().clone())
+        super().__init__(mean)
         self.scale = nn.Parameter(scale.double().clone())
         self.triangle = np.tri(len(mean)) - np.eye(len(mean)) / 2
 
@@ -106,19 +137,10 @@ class Gaussian(SearchDistribution):
         white = torch.linalg.solve_triangular(scale.T, draws - self.mean, upper=True, left=False)
         return _normal_log_prob(white, scale.diagonal().log())
 
-    def sample(self, count: int, rng: np.random.Generator) -> Tensor:
-        mean = array(self.mean)
-        return torch.from_numpy(mean + self.colour(rng.standard_normal((count, len(mean)))))
-
-    def centre(self) -> Tensor:
-        return self.mean.detach().clone()
-
     def colour(self, white: np.ndarray) -> np.ndarray:
-        """The offsets from the mean (..., d) that standard normal draws give."""
         return white @ array(self.scale).T
 
     def bleach(self, offsets: np.ndarray) -> np.ndarray:
-        """The inverse of `colour`, for offsets (n, d)."""
         return blas.dtrsm(1.0, array(self.scale).T, offsets.T, trans_a=True).T
 
     def whiten(self, points: Tensor) -> Tensor:
@@ -126,12 +148,10 @@ class Gaussian(SearchDistribution):
         return torch.from_numpy(self.bleach(array(points) - array(self.mean)))
 
     def widths(self) -> np.ndarray:
-        """The standard deviation of each coordinate."""
         scale = array(self.scale)
         return np.sqrt(np.vecdot(scale, scale))
 
     def widen(self, factors: np.ndarray | float) -> None:
-        """Multiply the standard deviations by one factor, or by one each."""
         array(self.scale).T[:] *= factors
 
     def precondition(self, gradients: Sequence[Tensor]) -> list[Tensor]:
@@ -146,12 +166,11 @@ class Gaussian(SearchDistribution):
         scale[:] = scale * (np.exp(growth) - growth) + step  # the diagonal becomes diagonal * exp(growth)
 
 
-class SeparableGaussian(SearchDistribution):
+class SeparableGaussian(BaseGaussian):
     """Independent normal coordinates. The Fisher information is 1/width² for a mean, 2 for a log width."""
 
     def __init__(self, mean: Tensor, width: Tensor) -> None:
-        super().__init__()
-        self.mean = nn.Parameter(mean.double().clone())
+        super().__init__(mean)
         self.log_width = nn.Parameter(width.double().log())
 
     def forward(self) -> Distribution:
@@ -161,27 +180,16 @@ class SeparableGaussian(SearchDistribution):
         log_width = self.log_width
         return _normal_log_prob((draws - self.mean) / log_width.exp(), log_width)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Tensor:
-        mean = array(self.mean)
-        return torch.from_numpy(mean + self.colour(rng.standard_normal((count, len(mean)))))
-
-    def centre(self) -> Tensor:
-        return self.mean.detach().clone()
-
     def colour(self, white: np.ndarray) -> np.ndarray:
-        """The offsets from the mean (..., d) that standard normal draws give."""
         return white * self.widths()
 
     def bleach(self, offsets: np.ndarray) -> np.ndarray:
-        """The inverse of `colour`, for offsets (n, d)."""
         return offsets / self.widths()
 
     def widths(self) -> np.ndarray:
-        """The standard deviation of each coordinate."""
         return np.exp(array(self.log_width))
 
     def widen(self, factors: np.ndarray | float) -> None:
-        """Multiply the standard deviations by one factor, or by one each."""
         array(self.log_width)[:] += np.log(factors)
 
     def precondition(self, gradients: Sequence[Tensor]) -> list[Tensor]:

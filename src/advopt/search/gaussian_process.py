@@ -1,12 +1,15 @@
 """The Gaussian process: Matern 3/2 over reals and integers, times a kernel over choices."""
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from botorch.acquisition import LogExpectedImprovement, PosteriorMean
+from botorch.exceptions import BotorchError
 from botorch.generation.gen import gen_candidates_scipy
 from botorch.models import SingleTaskGP
 from botorch.models.kernels import CategoricalKernel
@@ -25,9 +28,12 @@ MIN_LENGTH = 1e-3  # the paper's
 SCALE_SPREAD = 2.0  # of the log variance of the standardized loss
 MIN_SCALE = 0.5  # or a model that has seen only a plateau concludes that there is nothing else
 NOISE, NOISE_SPREAD = 0.02, 2.0  # the log-normal prior on the variance of its noise, where that is fitted
-MIN_NOISE = 1e-8  # keeps the Cholesky factor finite at repeated points
+MIN_NOISE = 1e-8  # keeps the Cholesky factor finite at repeated points; GPyTorch raises known noise to 1e-6
 NORMAL_DRAWS = ndtri((np.arange(16) + 0.5) / 16)  # evenly spaced quantiles, to average over an outcome
 FIT_ITERATIONS, POLISH_ITERATIONS = 25, 30  # of L-BFGS; later ones hardly move the next point
+
+FAILURES = RuntimeError, ArithmeticError, ValueError, BotorchError
+"""What the libraries raise when a model cannot be fitted or used."""
 
 
 class GaussianProcess:
@@ -147,3 +153,17 @@ def _kernel(space: Space) -> Any:
         outputscale_prior=LogNormalPrior(0.0, SCALE_SPREAD),
         outputscale_constraint=GreaterThan(MIN_SCALE),
     )
+
+
+@contextmanager
+def contained(rng: np.random.Generator) -> Iterator[None]:
+    """BoTorch needs gradients, draws from torch's global generator, and warns about routine jitter."""
+    with (
+        warnings.catch_warnings(record=True),
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        warnings.simplefilter("ignore")
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        yield

@@ -1,118 +1,28 @@
-"""Natural evolution strategies for reals, integers and choices: the settings, and the optimizer.
+"""The natural evolution strategy for reals, integers and choices.
 
 The optimizer only decides what runs next: a descent, a probe around its end, or a restart.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Literal
 
 import numpy as np
 
 from advopt import seeds
-from advopt.errors import InputError
 from advopt.search import noise
-from advopt.search.accelerated import AcceleratedDescent
-from advopt.search.descent import Descent, PlainDescent, Start
-from advopt.search.distributions import SearchDistribution
-from advopt.search.optimizer import Optimizer, SearchMethod
+from advopt.search.descent import Descent, Start
+from advopt.search.optimizer import ROUNDING, Optimizer
 from advopt.search.probe import LARGEST_SPACE, Probe
-from advopt.search.product import Product
 from advopt.search.restarts import Restarts
-from advopt.search.rules import RULES, RuleName
+from advopt.search.strategy import Strategy
 from advopt.space import Space
 
-LARGEST_FULL = 100  # a full covariance of more parameters takes too many evaluations to learn
 CHOICE_CROWD = 3.5  # choices add noise to every rank, so their populations are this many times larger
-PLAIN_RATE = 0.1  # the paper's
-ROUNDING = 1e-10  # a relative change in a loss below this is arithmetic, not noise or progress
 SPREAD_DRAWS = 64  # to measure the widths for display
 
 
 def smallest_population(space: Space) -> int:
     """CMA-ES's default, which is about the least that still learns a covariance."""
     return int(4 + 3 * math.log(max(len(space), 2)))
-
-
-@dataclass(frozen=True)
-class Strategy(SearchMethod):
-    """The settings of a natural evolution strategy. The defaults need no tuning.
-
-    Setting `rule`, `learning_rate`, `ranks` or `distribution` gives plain NES, as in the paper: independent
-    parameters, one fixed rate, and neither evolution paths nor a surrogate.
-
-    Args:
-        population: Draws in a generation, and so the size of a batch. By default 4 + 3 ln(parameters), and
-            3.5 times that if there are choices.
-        width: Of the first generation, as a share of each range.
-        covariance: Whether to learn how parameters trade off. By default "full" for up to 100 of them.
-        surrogate: Whether a quadratic model of the loss proposes one point in a generation.
-        restarts: Whether to start again after converging. Without, the search ends there.
-        rule: The update of discrete parameters.
-        learning_rate: A fixed rate for every parameter.
-        ranks: Whether utilities come from the ranks of the losses, or are the raw losses.
-        distribution: Builds your own search distribution from the space, for each descent.
-    """
-
-    population: int | None = None
-    width: float = 0.2
-    covariance: Literal["full", "separable"] | None = None
-    surrogate: bool = True
-    restarts: bool = True
-    rule: RuleName = "natural"
-    learning_rate: float | None = None
-    ranks: bool = True
-    distribution: Callable[[Space], SearchDistribution] | None = None
-
-    def __post_init__(self) -> None:
-        population, rate = self.population, self.learning_rate
-        if population is not None and not (isinstance(population, Integral) and population >= 4):
-            raise InputError(f"the population must be a whole number of at least 4, got {population!r}")
-        if not (isinstance(self.width, Real) and 0 < self.width <= 1):
-            raise InputError(f"the width is a share of each range, above 0 and at most 1; got {self.width!r}")
-        if self.covariance not in (None, "full", "separable"):
-            raise InputError(f"the covariance must be 'full' or 'separable', got {self.covariance!r}")
-        if self.rule not in list(RULES):
-            raise InputError(f"the rule must be one of {', '.join(RULES)}; got {self.rule!r}")
-        if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
-            raise InputError(f"the learning rate must be a positive number, got {rate!r}")
-        if isinstance(self.distribution, SearchDistribution) or not callable(self.distribution or int):
-            raise InputError("distribution must be a function or class that builds one from the space")
-        if self.plain and self.covariance is not None:
-            raise InputError("plain NES has no covariance setting; pass a Gaussian through `distribution`")
-
-    @property
-    def plain(self) -> bool:
-        return (
-            self.rule != "natural"
-            or not self.ranks
-            or (self.learning_rate, self.distribution) != (None, None)
-        )
-
-    def optimizer(self, space: Space, seed: int) -> "Evolution":
-        if self.rule != "natural" and self.distribution is None and not space.levels.any():
-            raise InputError(f"the rule {self.rule!r} is for integers and choices, and the space has neither")
-        return Evolution(self, space, seed)
-
-    def descent(self, space: Space, start: Start, rng: np.random.Generator) -> Descent:
-        if not self.plain:
-            full = (
-                space.ordered.sum() <= LARGEST_FULL if self.covariance is None else self.covariance == "full"
-            )
-            return AcceleratedDescent(space, start, rng, bool(full), self.surrogate)
-        if self.distribution is None:
-            distribution: SearchDistribution = Product.over(space, start.width, start.centre)
-        else:
-            distribution = self.distribution(space)
-            if not isinstance(distribution, SearchDistribution):
-                raise InputError(f"distribution must return a SearchDistribution, got {distribution!r}")
-            if (shape := tuple(distribution.sample(2, rng).shape)) != (2, len(space)):
-                raise InputError(f"two draws of the distribution have shape {shape}, not {(2, len(space))}")
-        return PlainDescent(
-            distribution, start, rng, RULES[self.rule], self.learning_rate or PLAIN_RATE, self.ranks
-        )
 
 
 class Lowest:
@@ -166,7 +76,7 @@ class Evolution(Optimizer):
         return self.points
 
     @np.errstate(all="ignore")  # infinite and huge losses are ranked like any other
-    def tell(self, losses: np.ndarray) -> None:
+    def tell(self, losses: np.ndarray, errors: np.ndarray | None = None) -> None:
         losses = np.where(np.isfinite(losses), losses, math.inf)
         whole = len(losses) == len(self.points)
         if self.repeats and len(losses) >= self.repeats:
@@ -215,9 +125,8 @@ class Evolution(Optimizer):
         descent = self.descent
         descent.tell(losses, math.inf if self.noisy else self.record.loss)
         if not self.strategy.restarts:
-            self._finished = descent.converged or (
-                descent.stalled and not self.strategy.plain and not self.noisy
-            )
+            stuck = descent.stalled and not (self.strategy.plain or self.noisy)
+            self._finished = descent.converged or stuck
         elif descent.converged or descent.stalled:
             promising = self.restarts.kind != "swap" or self.local.loss <= self.record.loss
             if promising and not (self.noisy or self.strategy.plain) and len(self.space) <= LARGEST_SPACE:

@@ -66,12 +66,9 @@ class Tally:
         for last in (2**power for power in range(max(1, (len(losses) // 2).bit_length()))):
             memory, count = max(last, NOISE_MEMORY), int(counts[-last:].sum())
             variance = squares[-memory:].sum() / max(1, (counts[-memory:] - 1).sum())
-            point = np.where(
-                self.ordered, centres[-last:].mean(0), _commonest(centres[-last:], ~self.ordered)
-            )
-            candidates.append(
-                Candidate(point, float(np.nanmean(losses[-last:])), math.sqrt(variance / count), count)
-            )
+            recent, loss = centres[-last:], float(np.nanmean(losses[-last:]))
+            point = np.where(self.ordered, recent.mean(0), _commonest(recent, ~self.ordered))
+            candidates.append(Candidate(point, loss, math.sqrt(variance / count), count))
         return candidates
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from advopt.space import Space
 
+ROUNDING = 1e-10  # a relative change in a loss below this is arithmetic, not noise or progress
+
 
 class Optimizer(ABC):
     """Minimizes a loss that the caller evaluates. Each `ask` is followed by one `tell`."""
@@ -15,11 +17,12 @@ class Optimizer(ABC):
         """The next points to evaluate, shape (n, d). The optimizer chooses n."""
 
     @abstractmethod
-    def tell(self, losses: np.ndarray) -> None:
+    def tell(self, losses: np.ndarray, errors: np.ndarray | None = None) -> None:
         """Take the losses of the last `ask`, in order.
 
         There may be fewer than n, for the first points only, when a budget runs out. A failed
-        evaluation is NaN or infinite.
+        evaluation is NaN or infinite. Give their standard errors every time, or never; an optimizer that
+        ranks losses has no use for them.
         """
 
     @abstractmethod

@@ -10,7 +10,7 @@ import math
 import numpy as np
 import torch
 
-from advopt.search.distributions import Gaussian, SeparableGaussian, array, mirror
+from advopt.search.distributions import BaseGaussian, Gaussian, array, mirror
 from advopt.search.ranking import rank_weights
 from advopt.search.rules import natural
 
@@ -26,7 +26,7 @@ FASTEST_SHAPE = 0.5  # beyond this a step is no longer small, whatever the popul
 class Paths:
     """Steps a Gaussian over coordinates with `levels` values each (0 for a real one)."""
 
-    def __init__(self, gaussian: Gaussian | SeparableGaussian, levels: np.ndarray, population: int) -> None:
+    def __init__(self, gaussian: BaseGaussian, levels: np.ndarray, population: int) -> None:
         self.gaussian, self.widths = gaussian, gaussian.widths()
         n = len(levels)
         mu = 1 / np.sum(np.maximum(rank_weights(population), 0) ** 2).item()

@@ -55,9 +55,8 @@ class Quadratic:
     def stiffened(self, radius: float, misfit: float) -> np.ndarray:
         """The curvatures, raised together until the minimum, -slopes / curvatures, is within the radius."""
         lowest, highest = self.curvatures[0], self.curvatures[-1]
-        raised = (
-            self.curvatures - min(lowest, 0) + ((RIDGE + DAMPING * misfit) * max(highest, -lowest) + 1e-100)
-        )
+        floor = (RIDGE + DAMPING * misfit) * max(highest, -lowest) + 1e-100
+        raised = self.curvatures - min(lowest, 0) + floor
         raised += max(0, (np.abs(self.slopes) / radius - raised).max())
         for _ in range(5):  # Newton's method on 1 / length, which is nearly linear in the raise
             step = self.slopes / raised

@@ -92,13 +92,10 @@ class Sketch:
         if not callable(program):
             raise InputError(f"the program must be a function, got {program!r}")
         signature = inspect.signature(program)
-        holes = {
-            name: p.default for name, p in signature.parameters.items() if isinstance(p.default, Parameter)
-        }
+        defaults = {name: argument.default for name, argument in signature.parameters.items()}
+        holes = {name: default for name, default in defaults.items() if isinstance(default, Parameter)}
         if not holes:
-            raise InputError(
-                "the program has no holes; give it arguments such as a=Constant() or op=Operator()"
-            )
+            raise InputError("the program has no holes; give it arguments such as a=Constant()")
         self.program, self.space = program, Space(holes)
         self.symbols = {name: hole.MEANINGS for name, hole in holes.items() if isinstance(hole, Symbol)}
         try:
@@ -106,9 +103,7 @@ class Sketch:
             # Python's own numbers raise on division by zero, where NumPy's would warn on every evaluation.
             rows = [row.item() if isinstance(row, np.generic) else row for row in inputs]
         except (TypeError, ValueError):
-            raise InputError(
-                "inputs and outputs must be lists, and the outputs numbers of one shape"
-            ) from None
+            raise InputError("inputs must be a list, and outputs a list of numbers of one shape") from None
         if not rows or self.outputs.shape[:1] != (len(rows),) or not np.isfinite(self.outputs).all():
             raise InputError(f"each of the {len(rows)} inputs needs a finite output, and there must be some")
         single = len(signature.parameters) - len(holes) == 1
@@ -117,9 +112,8 @@ class Sketch:
             try:
                 signature.bind(*row, **holes)
             except TypeError as error:
-                raise InputError(
-                    f"the input {row} does not fit the arguments before the holes: {error}"
-                ) from None
+                message = f"the input {row} does not fit the arguments before the holes: {error}"
+                raise InputError(message) from None
 
     def arguments(self, holes: Params) -> Params:
         """What the program receives for these values: a symbol becomes its function."""

@@ -56,11 +56,9 @@ class _Filler(ast.NodeTransformer):
 
     def applied(self, name: str, left: ast.expr, right: ast.expr) -> ast.expr:
         node = self.symbols[name][self.holes[name]][1]
-        return (
-            ast.Compare(left, [node], [right])
-            if isinstance(node, ast.cmpop)
-            else ast.BinOp(left, node, right)
-        )
+        if isinstance(node, ast.cmpop):
+            return ast.Compare(left, [node], [right])
+        return ast.BinOp(left, node, right)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self.value(node.id) if node.id in self.holes else node
