@@ -83,6 +83,11 @@ def test_chi_squared_of_weighted_events_follows_its_distribution():
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
 
 
+def test_a_bin_that_no_simulated_event_reaches_has_the_noise_of_one_entry():
+    comparison = Histograms(table()).compare_events(np.repeat([0.5, 1.5], 50))
+    assert comparison["t"].prediction_errors == pytest.approx([0.05, 0.05, 0.01])
+
+
 def test_theory_weights_and_fitted_parameters_in_the_totals():
     tables = Histograms([table("a", values=[1, 1, 1], errors=[0.3] * 3, weight=5), table("b", weight=0)], 0.4)
     comparison = tables.compare(np.zeros(6), np.diag([0.25] * 6), fitted=1)

@@ -1,7 +1,6 @@
 """All tables of a fit, as one vector of bins that is a function of means over events."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,13 +35,11 @@ class Histograms:
         freedom: The degrees of freedom of the tables whose weight is above 0.
     """
 
-    tables: list[Histogram]
-
     def __init__(
         self, tables: Histogram | Sequence[Histogram], theory: float = 0.0, covariance: Any = None
     ) -> None:
-        self.tables = _checked_tables(tables)
-        if not (isinstance(theory, Real) and 0 <= float(theory) < 1):
+        self.tables: list[Histogram] = _checked_tables(tables)
+        if not (isinstance(theory, int | float | np.floating) and 0 <= theory < 1):
             raise InputError(f"`theory` is a fraction from 0 to below 1, such as 0.05; got {theory!r}")
         self.theory = float(theory)
         ends = np.cumsum([len(table) for table in self.tables]).tolist()
@@ -188,6 +185,8 @@ class Histograms:
         # The sum over events of share^2 (counts - mean)(counts - mean)^T, expanded.
         noise = products - np.outer(lean, mean) - np.outer(mean, lean)
         noise += np.outer(mean, mean) / samples.effective_size
+        counted = np.concatenate([np.full(len(t), t.normalization != "mean") for t in self.tables])
+        noise += np.diag(counted & (mean == 0)) / samples.effective_size**2  # an empty bin is 0 ± 1 entry
         jacobian = self.jacobian(mean)
         return self.compare(self.predict(mean), jacobian @ noise @ jacobian.T, fitted)
 

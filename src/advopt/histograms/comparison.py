@@ -29,6 +29,12 @@ class TableComparison:
     chi2: float
     ndf: int
 
+    @property
+    def title(self) -> str:
+        """The name, with the observable if that says more."""
+        named = isinstance(self.observable, str) and self.observable != self.name
+        return f"{self.observable} ({self.name})" if named else self.name
+
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
@@ -52,7 +58,7 @@ class Comparison:
         """The text of a table: a header, each table, and the total."""
         rows = [("table", "weight", "chi2", "ndf", "chi2/ndf")]
         entries = [
-            (t.name, f"{t.weight:g}" if t.weight else "not fitted", t.chi2, t.ndf) for t in self.tables
+            (t.title, f"{t.weight:g}" if t.weight else "not fitted", t.chi2, t.ndf) for t in self.tables
         ]
         for name, weight, chi2, ndf in [*entries, ("all fitted tables", "", self.chi2, self.ndf)]:
             rows.append((name, weight, f"{chi2:.1f}", str(ndf), f"{chi2 / ndf:.2f}" if ndf > 0 else ""))

@@ -1,7 +1,6 @@
 """One measured table, and how simulated events fill it."""
 
 import math
-from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -31,7 +30,7 @@ class Histogram:
         normalization: "event" for entries per event. "area" if only the shape counts. "mean" for a single
             value that is the observable's mean per event, or that of its sum if it is a list.
         density: Whether the values are divided by the bins' widths. It is required where it matters, unless
-            a table of shapes shows it by adding up to 1.
+            the values show it: by adding up to 1 in a table of shapes, or by being counts with errors √n.
         observable: The simulator's column, by name or position. By default, its only one, or else the one
             that is called like the table.
         covariance: Between the bins. With `errors`, it may hold correlations, or only a part of the errors.
@@ -81,7 +80,7 @@ class Histogram:
             self.kept &= (values != 0) | (square(covariance, np.ones(len(values), bool)).diagonal() > 0)
         if not self.kept.any():
             raise InputError("no bin holds a value")
-        self.edges, self.values = edges[self.kept], values[self.kept]
+        self.edges, self.values = _joined(edges[self.kept]), values[self.kept]
         errors = None if errors is None else errors[self.kept]
         if errors is not None:
             self._check_errors(errors)
@@ -111,6 +110,8 @@ class Histogram:
         shown = None
         if self.normalization == "area" and min(abs(area - 1), abs(total - 1)) < UNIT:
             shown = True if abs(total - 1) > FAR else False if abs(area - 1) > FAR else None
+        elif not (self.values % 1).any() and np.allclose(self.errors**2, self.values, rtol=UNIT):
+            shown = False  # plain counts
         if density is None and shown is None:
             raise InputError(f"say with `density` whether its values are divided by the bins' widths; {sums}")
         if None not in (density, shown) and density != shown:
@@ -195,7 +196,7 @@ def _check_settings(normalization: Any, density: Any, observable: Any, weight: A
         raise InputError(f"`density` is true or false, got {density!r}")
     if isinstance(observable, bool) or not isinstance(observable, str | int | None):
         raise InputError(f"its observable is a column's name or position, got {observable!r}")
-    if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+    if not (isinstance(weight, int | float | np.number) and 0 <= float(weight) < math.inf):
         raise InputError(f"its weight must be a number of at least 0, got {weight!r}")
 
 
@@ -208,8 +209,12 @@ def _bins(edges: Any, count: int) -> np.ndarray:
             f"{count} values need {count + 1} edges, or {count} rows of (low, high); "
             f"the edges have the shape {edges.shape}"
         )
+    return edges
+
+
+def _joined(edges: np.ndarray) -> np.ndarray:
     if not np.isfinite(edges).all():
-        raise InputError("its edges must be finite; close an open bin with a number, or leave it out")
+        raise InputError("its edges must be finite numbers; close an open bin, or leave it out")
     widths = edges[:, 1] - edges[:, 0]
     seams = np.abs(edges[1:, 0] - edges[:-1, 1]) < SEAM * np.minimum(widths[1:], widths[:-1])
     edges[:-1, 1][seams] = edges[1:, 0][seams]

@@ -1,0 +1,172 @@
+"""Which tables of which files to fit, and what they measure. A config's `observed` has the same fields."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from advopt.errors import InputError, MissingExtraError
+from advopt.histograms import Histogram, Histograms
+from advopt.histograms.table import Normalization
+from advopt.readers.binned.bins import Bins, Source, around
+from advopt.readers.binned.hepdata import HepData
+from advopt.readers.binned.root import RootObjects
+from advopt.readers.binned.text import TextTable
+from advopt.readers.binned.yoda import Yoda
+
+YODA = (".yoda", ".yoda.gz", ".yoda1", ".yoda1.gz")
+HEPDATA = (".yaml", ".yml", ".zip", ".tar", ".tar.gz", ".tgz")
+
+T = TypeVar("T")
+
+
+@dataclass
+class Matrix:
+    """A covariance or correlation matrix: a HEPData table, a ROOT TH2, or a square text table.
+
+    Args:
+        path: By default, the file of the table that it belongs to.
+        key: Its name in a file that holds several things.
+    """
+
+    path: str | None = None
+    key: str | None = None
+
+
+@dataclass
+class Table:
+    """One table in a file. `Histogram` describes the fields that are not listed here.
+
+    Args:
+        key: Its name in a file that holds several. In a YODA file, the end of its path is enough.
+        name: By default, the key or else the file's name.
+        path: Its own file, if the tables are in several.
+        columns: Of a text table: the lower edge, upper edge, value and errors. Of HEPData's: the variable.
+        errors: The sources of error to add in quadrature. By default all, or the total if one is listed.
+        range: Use only the bins whose centres lie between these two numbers.
+        width: Of each bin, if the file gives only points, as it may for a multiplicity.
+    """
+
+    normalization: Normalization
+    observable: str | int | None = None
+    key: str | None = None
+    density: bool | None = None
+    weight: float = 1.0
+    name: str | None = None
+    path: str | None = None
+    columns: list[str | int] | None = None
+    errors: list[str] | None = None
+    covariance: Matrix | None = None
+    range: tuple[float, float] | None = None
+    width: float | None = None
+
+
+@dataclass
+class HistogramFile:
+    """Measured tables in YODA, HEPData YAML, ROOT or text files.
+
+    Args:
+        path: The file of the tables that name none of their own. The suffix gives the format.
+        tables: Which tables to use, and the simulator's observable for each. Dicts of their fields will do.
+        theory: A relative uncertainty, such as 0.05, that is added to each bin's error in quadrature.
+        covariance: Between all bins of all tables, in their order.
+        decimal: The decimal mark of a text table, needed only where it is ambiguous.
+    """
+
+    path: str = ""
+    tables: list[Table] = field(default_factory=list)
+    theory: float = 0.0
+    covariance: Matrix | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def read(self) -> Histograms:
+        if not self.tables or not isinstance(self.tables, list | tuple):
+            raise InputError("`tables` must list the tables to use, each with its `normalization`")
+        source = cache(self._open)
+        tables = [self._histogram(_built(Table, table), source) for table in self.tables]
+        return Histograms(tables, self.theory, _matrix(self.covariance, self.path, source))
+
+    def _open(self, name: str) -> Source:
+        path = Path(name).expanduser()
+        if path.is_dir() or path.name.lower().endswith(HEPDATA):
+            return HepData(path)
+        if path.name.lower().endswith(YODA):
+            return Yoda(path)
+        return RootObjects(path) if path.suffix.lower() == ".root" else TextTable(path, self.decimal)
+
+    def _histogram(self, table: Table, source: Callable[[str], Source]) -> Histogram:
+        with _reading(path := table.path or self.path, table.key):
+            bins = source(path).bins(table.key, table.columns)
+            edges, errors = _edges(bins, table), bins.errors(table.errors)
+            if None not in (table.density, bins.density) and table.density != bins.density:
+                raise InputError("this format stores sums per bin; leave `density` out")
+            centres, (low, high) = edges.mean(axis=1), table.range or (-np.inf, np.inf)
+            values = np.where((centres < low) | (centres > high), np.nan, bins.values)
+        # With a matrix, whose order is its own, bins that are out of order are refused instead.
+        order: Any = (
+            slice(None) if table.covariance or self.covariance else np.argsort(centres, kind="stable")
+        )
+        return Histogram(
+            table.name or table.key or Path(path).stem,
+            edges[order],
+            values[order],
+            None if errors is None else errors[order],
+            normalization=table.normalization,
+            density=table.density if bins.density is None else bins.density,
+            observable=table.observable,
+            covariance=_matrix(table.covariance, path, source),
+            weight=table.weight,
+        )
+
+
+def _edges(bins: Bins, table: Table) -> np.ndarray:
+    centres, points = bins.edges.mean(axis=1), ~(bins.edges[:, 0] != bins.edges[:, 1])
+    if table.normalization == "mean":  # its edges serve only to draw it
+        return np.where(
+            (points | np.isnan(centres))[:, None], around(np.nan_to_num(centres), 0.5, 0.5), bins.edges
+        )
+    if table.width is not None:
+        return np.where(points[:, None], around(centres, table.width / 2, table.width / 2), bins.edges)
+    if points.all():
+        raise InputError("it gives points and not bins; give their `width`")
+    return bins.edges
+
+
+def _matrix(given: Matrix | None, path: str, source: Callable[[str], Source]) -> np.ndarray | None:
+    if given is None:
+        return None
+    matrix = _built(Matrix, given)
+    with _reading(path := matrix.path or path, matrix.key):
+        return source(path).matrix(matrix.key)
+
+
+def _built(kind: type[T], given: Any) -> T:
+    if isinstance(given, kind):
+        return given
+    if not isinstance(given, Mapping):
+        raise InputError(f"a {kind.__name__.lower()} is described by a dict of its fields, got {given!r}")
+    try:
+        return kind(**given)
+    except TypeError as error:
+        raise InputError(f"{dict(given)} cannot be used: {error}") from None
+
+
+@contextmanager
+def _reading(path: str, key: str | None) -> Iterator[None]:
+    if not path:
+        raise InputError("give the `path` of the file that holds the tables")
+    try:
+        yield
+    except MissingExtraError:
+        raise
+    except Exception as error:  # each library has its own errors for a damaged file
+        cause = (
+            f"{error} is missing" if type(error) is KeyError else getattr(error, "strerror", None) or error
+        )
+        if isinstance(error, UnicodeDecodeError):
+            cause = "it is not UTF-8 text; save it as UTF-8"
+        raise InputError(f"cannot read {f'{key!r} in ' if key else ''}{path}: {cause}") from error
