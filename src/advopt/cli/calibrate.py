@@ -1,15 +1,36 @@
 """`advopt calibrate`. Its options are the arguments of `advopt.calibrate`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.cli import LightningArgumentParser
 
 from advopt.calibration import calibrate, check_settings
-from advopt.cli.parsing import Observed, new_parser, parse
-from advopt.result import Step
+from advopt.cli.parsing import Observed, config_saver, new_parser, parse
+from advopt.errors import InputError
+from advopt.histograms import Histograms
+from advopt.readers.binned.files import HEPDATA, YODA, HistogramFile
+from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
+
+
+@dataclass
+class Measured(Observed, HistogramFile):  # type: ignore[misc]  # both can `read`, and `data` chooses
+    """The observed events; or, with `tables`, measured histograms."""
+
+    def data(self, *recipe: Any) -> Samples | Histograms:
+        """`recipe` is what `load` needs to make pseudo-data."""
+        binned = {field.name: getattr(self, field.name) for field in fields(HistogramFile)}
+        if self.tables:
+            given = [f.name for f in fields(Observed) if getattr(self, f.name) is not None]
+            if misplaced := [name for name in given if name not in binned]:
+                raise InputError(f"with `tables`, `observed` takes only {list(binned)}, and not {misplaced}")
+            return HistogramFile(**binned).read()
+        if self.theory or self.covariance or self.path.lower().endswith((*YODA, *HEPDATA[:2])):
+            raise InputError("to fit histograms, list them in `observed` as `tables`")
+        return self.load(*recipe)
 
 
 def calibration_parser(command: str) -> LightningArgumentParser:
@@ -22,25 +43,19 @@ def calibration_parser(command: str) -> LightningArgumentParser:
         help="A function of (params, n, rng) by its import path, or a class_path with init_args.",
     )
     parser.add_function_arguments(calibrate, skip={"simulator", "observed", "weights", "observers"})
-    parser.add_argument("--observed", type=Observed)
+    parser.add_argument("--observed", type=Measured)
     parser.set_defaults(progress=command == "calibrate")
     return parser
 
 
 def prepared(options: dict[str, Any], resolved: str) -> dict[str, Any]:
-    """The arguments of `calibrate`, with the observed events loaded and an observer to save the config."""
+    """The arguments of `calibrate`, with the observed data loaded and an observer to save the config."""
     directory = Path(options["directory"]) if options["directory"] else None
     space, *_ = check_settings(*(options[name] for name in ("space", "budget", "seed", "method", "reuse")))
-    observed = options["observed"].load(
+    observed = options["observed"].data(
         options["simulator"], space, options["seed"], options["workers"], directory
     )
-
-    def save_config(step: Step) -> None:
-        """Only once the run is under way, so that a refused run never replaces another's config."""
-        if directory:
-            (directory / "config.yaml").write_text(resolved, encoding="utf-8")
-
-    return options | {"observed": observed, "observers": [save_config]}
+    return options | {"observed": observed, "observers": [config_saver(directory, resolved)]}
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from advopt.cli.parsing import new_parser, parse
+from advopt.cli.parsing import config_saver, new_parser, parse
 from advopt.errors import InputError
 from advopt.minimization import minimize
-from advopt.result import Step
 from advopt.simulation.losses import Loss
 from advopt.sketch.holes import Sketch
 from advopt.sketching import fill
@@ -33,11 +32,7 @@ def main(arguments: Sequence[str]) -> None:
     options, resolved = parse(parser, arguments)
     loss, space, sketch = (options.pop(name) for name in ("loss", "space", "sketch"))
     directory = Path(options["directory"]) if options["directory"] else None
-
-    def save_config(step: Step) -> None:
-        """Only once the run is under way, so that a refused run never replaces another's config."""
-        if directory:
-            (directory / "config.yaml").write_text(resolved, encoding="utf-8")
+    save_config = config_saver(directory, resolved)
 
     if sketch is None:
         if loss is None or (space := space or getattr(loss, "space", None)) is None:

@@ -16,6 +16,7 @@ from advopt.cli.config import load
 from advopt.errors import AdvoptError, InputError
 from advopt.progress import Progress
 from advopt.readers.events import EventFile
+from advopt.result import Observer, Step
 from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
 from advopt.simulation.pseudodata import pseudo_data
@@ -73,6 +74,16 @@ def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[di
             cause = cause.__cause__
         raise cause or InputError(str(error)) from None
     return {name: value for name, value in options.items() if name != "config" and name[0] != "_"}, resolved
+
+
+def config_saver(directory: Path | None, resolved: str) -> Observer:
+    """It saves only once the run is under way, so that a refused run never replaces another's config."""
+
+    def save(step: Step) -> None:
+        if directory:
+            (directory / "config.yaml").write_text(resolved, encoding="utf-8")
+
+    return save
 
 
 def read_samples(file: EventFile) -> Samples:

@@ -9,11 +9,13 @@ from advopt.cli.ask import offline
 from advopt.cli.calibrate import calibration_parser
 from advopt.cli.parsing import parse
 from advopt.errors import InputError
-from advopt.runs import OBSERVED
+from advopt.histograms import Histograms
+from advopt.runs import HISTORY, stored_observed
 from advopt.samples import Samples
 from advopt.simulation.calling import Fault, checked
 from advopt.simulation.program import Files
-from advopt.simulation.store import EVENTS, Failure, Request, Store, load_samples
+from advopt.simulation.source import conformed
+from advopt.simulation.store import EVENTS, Failure, Request, Store
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -24,9 +26,9 @@ def main(arguments: Sequence[str]) -> None:
     )
     options, _ = parse(parser, arguments)
     directory, files = offline(options)
-    if not (directory / OBSERVED).exists():
+    if not (directory / HISTORY).exists():
         raise InputError(f"{directory} holds no run; start with `advopt ask`")
-    reference, problems = load_samples(directory / OBSERVED), []
+    reference, problems = stored_observed(directory), []
     with closing(Store(directory / EVENTS)) as store:
         waiting = {
             request.block: request for request in store.unfinished() if not store.faults(request.block)
@@ -51,9 +53,9 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError("the other files were stored, but not these:\n" + "\n".join(problems))
 
 
-def _read(files: Files, path: Path, request: Request, reference: Samples) -> Samples | Fault:
+def _read(files: Files, path: Path, request: Request, reference: Samples | Histograms) -> Samples | Fault:
     try:
         outcome = checked(files.read(path), request.size, files.cut)
-        return outcome.matching(reference) if isinstance(outcome, Samples) and outcome else outcome
+        return conformed(outcome, reference) if isinstance(outcome, Samples) and outcome else outcome
     except InputError as error:
         return Fault(str(error))
