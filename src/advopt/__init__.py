@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from advopt.minimization import Minimum as Minimum
     from advopt.minimization import minimize as minimize
     from advopt.mixed import Ragged as Ragged
+    from advopt.readers.binned.files import HistogramFile as HistogramFile
     from advopt.readers.events import EventFile as EventFile
     from advopt.report import write_report as write_report
+    from advopt.report.tables import comparison_figure as comparison_figure
     from advopt.result import Result as Result
     from advopt.result import Step as Step
     from advopt.samples import Samples as Samples
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from advopt.simulation.pythia.adapter import Pythia as Pythia
     from advopt.simulation.pythia.aleph import aleph_observables as aleph_observables
     from advopt.simulation.pythia.card import pythia_card as pythia_card
+    from advopt.simulation.pythia.card import variation_cards as variation_cards
     from advopt.simulation.pythia.detector import spherical_detector as spherical_detector
     from advopt.simulation.pythia.observables import tune_observables as tune_observables
     from advopt.simulation.pythia.particle_lists import as_lists as as_lists
@@ -61,6 +64,7 @@ if TYPE_CHECKING:
     from advopt.space import Choice as Choice
     from advopt.space import Integer as Integer
     from advopt.space import Real as Real
+    from advopt.variations import eigen_variations as eigen_variations
 
 _HOMES = {
     "Program": "simulation.program",
@@ -91,6 +95,10 @@ _HOMES = {
     "EventFile": "readers.events",
     "Histogram": "histograms",
     "Histograms": "histograms",
+    "HistogramFile": "readers.binned.files",
+    "eigen_variations": "variations",
+    "variation_cards": "simulation.pythia.card",
+    "comparison_figure": "report.tables",
     "Ragged": "mixed",
     "aleph_observables": "simulation.pythia.aleph",
     "Particles": "simulation.pythia.particles",

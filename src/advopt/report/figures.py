@@ -23,7 +23,7 @@ CONTOUR_LEVELS = (0.95, 0.68)
 
 def convergence(steps: Sequence[Step], name: str) -> str:
     """One parameter's estimate against the events spent, with its error where the method has one."""
-    figure = _figure(2.3)
+    figure = new_figure(2.3)
     axes = figure.subplots()
     events, values = [step.events for step in steps], [step.params[name] for step in steps]
     if all(type(value) in (int, float) for value in values):
@@ -43,12 +43,12 @@ def convergence(steps: Sequence[Step], name: str) -> str:
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlabel("simulated events")
-    return _address(figure)
+    return address(figure)
 
 
 def contours(centre: np.ndarray, covariance: np.ndarray) -> str:
     """The ellipses that hold 68% and 95% of a normal distribution of two parameters."""
-    figure = _figure(2.9, bottom=0.12)
+    figure = new_figure(2.9, bottom=0.12)
     axes = figure.subplots()
     errors = np.sqrt(covariance.diagonal())
     phase = np.arccos(np.clip(covariance[0, 1] / errors.prod(), -1, 1))
@@ -59,12 +59,12 @@ def contours(centre: np.ndarray, covariance: np.ndarray) -> str:
     axes.plot(*centre, "k+")
     axes.ticklabel_format(useOffset=False)
     axes.locator_params(nbins=4)
-    return _address(figure)
+    return address(figure)
 
 
 def histograms(column: Comparison) -> str:
     """The data as points over the simulation, and their ratio below."""
-    figure = _figure(3.2, bottom=0.1)
+    figure = new_figure(3.2, bottom=0.1)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2.4, 1), gridspec_kw={"hspace": 0.08})
     edges, observed, fitted = column.edges, column.observed, column.fitted
     top.stairs(column.initial.shares, edges, color=GREY, linestyle="--", linewidth=0.8)
@@ -89,20 +89,20 @@ def histograms(column: Comparison) -> str:
         bottom.plot(places, np.full(len(places), 1 + 0.88 * sign * reach), marker, color="k", markersize=3)
     bottom.set(xlim=edges[[0, -1]], ylim=(1 - reach, 1 + reach), ylabel="data / fit")
     bottom.locator_params(axis="y", nbins=3)
-    return _address(figure)
+    return address(figure)
 
 
 def _points(axes: Axes, edges: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
     axes.errorbar(edges[:-1] + np.diff(edges) / 2, values, errors, fmt="k.", markersize=4, elinewidth=0.8)
 
 
-def _figure(height: float, bottom: float = 0.2) -> Figure:
+def new_figure(height: float, bottom: float = 0.2) -> Figure:
     figure = Figure(figsize=(WIDTH, height))
     figure.subplots_adjust(bottom=bottom, **MARGINS)
     return figure
 
 
-def _address(figure: Figure) -> str:
+def address(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

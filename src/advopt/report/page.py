@@ -11,11 +11,13 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from advopt.errors import StoreError
-from advopt.report import figures
+from advopt.histograms import Histograms
+from advopt.report import figures, tables
 from advopt.report.comparison import SHOWN, telling_comparisons
 from advopt.report.record import Record
 from advopt.result import Result, format_value
 from advopt.simulation.pythia.card import is_setting, pythia_card
+from advopt.variations import real_correlations
 
 REPORT = "report.html"
 MAX_CONVERGENCE, MAX_CONTOURS, MAX_FAILURES = 24, 3, 20  # keep the page short and quick to draw
@@ -42,13 +44,11 @@ def _contents(run: Record) -> dict[str, Any]:
     result, steps = run.result, run.steps
     estimate = result or (steps[-1] if steps else None)
     values, errors = (estimate.params, estimate.errors) if estimate else ({}, {})
-    columns = telling_comparisons(run.observed, run.latest, run.first) if run.latest and run.first else []
     correlations = _correlations(result) if result else {}
     return {
         "run": run,
         "parameters": {name: format_value(value, errors.get(name)) for name, value in values.items()},
-        "comparisons": [(column.name, figures.histograms(column)) for column in columns],
-        "selected": len(columns) == SHOWN < run.observed.dimension,
+        **_data_and_simulation(run),
         "convergence": [(n, figures.convergence(steps, n)) for n in islice(values, MAX_CONVERGENCE) if steps],
         "correlations": correlations,
         "contours": _contours(result, correlations) if result else [],
@@ -58,17 +58,25 @@ def _contents(run: Record) -> dict[str, Any]:
     }
 
 
+def _data_and_simulation(run: Record) -> dict[str, Any]:
+    contents: dict[str, Any] = {"comparisons": [], "selected": False, "binned": None, "tables": []}
+    if isinstance(run.observed, Histograms):
+        binned = run.result.comparison if run.result else None
+        if not binned and run.latest and run.latest.event_weights.sum() > 0:
+            binned = run.observed.compare_events(run.latest)
+        if binned:
+            contents.update(binned=binned, tables=[(table, tables.picture(table)) for table in binned.tables])
+    elif run.latest and run.first:
+        columns = telling_comparisons(run.observed, run.latest, run.first)
+        contents["comparisons"] = [(column.name, figures.histograms(column)) for column in columns]
+        contents["selected"] = len(columns) == SHOWN < run.observed.dimension
+    return contents
+
+
 def _correlations(result: Result) -> dict[str, np.ndarray]:
     """A row for each real parameter that has an error, if there are at least two."""
-    names = list(result.params)
-    kept = [
-        i for i, name in enumerate(names) if isinstance(result.params[name], float) and result.errors[name]
-    ]
-    covariance = result.covariance[np.ix_(kept, kept)]
-    errors = np.sqrt(covariance.diagonal())
-    return {
-        names[i]: row for i, row in zip(kept, covariance / np.outer(errors, errors), strict=True) if kept[1:]
-    }
+    names, _, matrix = real_correlations(result)
+    return dict(zip(names, matrix, strict=True)) if len(names) > 1 else {}
 
 
 def _contours(result: Result, correlations: dict[str, np.ndarray]) -> list[tuple[str, str, str]]:

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from advopt.errors import StoreError
+from advopt.histograms import Histograms
 from advopt.result import Result, Step
-from advopt.runs import HISTORY, OBSERVED, RESULT
+from advopt.runs import HISTORY, RESULT, stored_observed
 from advopt.samples import Samples
-from advopt.simulation.store import EVENTS, REUSED, Failure, Request, Store, load_samples
+from advopt.simulation.source import conformed
+from advopt.simulation.store import EVENTS, REUSED, Failure, Request, Store
 
 MAX_VALUES = 10_000_000  # of simulated events per histogram, which bounds the time and memory
 MAX_EVENTS = 200_000  # more change nothing that the eye can see
@@ -33,29 +35,27 @@ class Record:
     result: Result | None
     steps: list[Step]
     failures: list[Failure]
-    observed: Samples
+    observed: Samples | Histograms
     latest: Samples | None
     first: Samples | None
 
     @classmethod
     def read(cls, directory: Path) -> "Record":
-        if not (directory / OBSERVED).is_file():
-            raise StoreError(f"{directory} holds no calibration: there is no {OBSERVED}")
         try:
+            observed = stored_observed(directory)
             with closing(Store(directory / EVENTS, read_only=True)) as store:
-                return cls._read(directory, store)
+                return cls._read(directory, store, observed)
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise StoreError(f"cannot read the run in {directory}: {type(error).__name__}: {error}") from None
 
     @classmethod
-    def _read(cls, directory: Path, store: Store) -> "Record":
+    def _read(cls, directory: Path, store: Store, observed: Samples | Histograms) -> "Record":
         # A last line with no end is still being written.
         lines = (directory / HISTORY).read_text(encoding="utf-8").split("\n")[:-1]
         steps = [Step(**json.loads(line)) for line in lines]
         result = Result.load(directory / RESULT) if (directory / RESULT).exists() else None
         if result and store.charged() > result.events:  # the run is being continued with a larger budget
             result = None
-        observed = load_samples(directory / OBSERVED)
         rounds = list(takewhile(bool, map(store.round, count()))) or [store.round(REUSED)]
         if result:
             latest = _events(store, [_with_choices(rounds[-1], result.params)], observed)
@@ -73,13 +73,14 @@ def _with_choices(requests: list[Request], params: dict[str, Any]) -> list[Reque
     ] or requests
 
 
-def _events(store: Store, rounds: Iterable[list[Request]], observed: Samples) -> Samples | None:
+def _events(store: Store, rounds: Iterable[list[Request]], observed: Samples | Histograms) -> Samples | None:
     parts: list[Samples] = []
-    most = min(MAX_EVENTS, max(MAX_VALUES // observed.values[0].size, MIN_EVENTS))
+    width = observed.values[0].size if isinstance(observed, Samples) else len(observed)
+    most = min(MAX_EVENTS, max(MAX_VALUES // width, MIN_EVENTS))
     for requests in rounds:
         for request in requests:
             if sum(map(len, parts)) < most and (samples := store.events(request.block)):
-                parts.append(samples[:most].matching(observed))
+                parts.append(conformed(samples[:most], observed))
         if sum(map(len, parts)) >= MIN_EVENTS:
             break
     return Samples.concatenate(parts) if parts else None
