@@ -159,6 +159,7 @@ def test_root_graphs_which_uproot_can_make_but_not_write(sides):
         ("Spectrum\n\nError;Value;x low;x high\n0,05;0,2;0;1\n0,03;0,3;1;2\n0,05;0,25;2;4\n", None),
         ("low,high,value,stat,sys +,sys -\n0,1,.2,.03,.04,-.04\n1,2,.3,.03,0,0\n2,4,.25,0,.06,-.04\n", None),
         ("low,high,value,stat,total\n0,1,.2,.01,.05\n1,2,.3,.01,.03\n2,4,.25,.01,.05\n", None),
+        ("low,high,value,error,\n0,1,.2,.05,\n1,2,.3,.03,\n2,4,.25,.05,\n", None),
         ("n,a,b,c,d\n1,0,1,.2,.05\n2,1,2,.3,.03\n3,2,4,.25,.05\n", ["a", "b", 3, "d"]),
     ],
 )
@@ -189,6 +190,7 @@ def test_text_tables_in_several_files_with_one_covariance():
         ("t.yaml", HEPDATA, {"columns": ["mass"]}, "dN/dx"),
         ("t.yaml", HEPDATA, {"normalization": "event"}, "say with `density`"),
         ("t.yaml", MATRIX, {}, "but has 2"),
+        ("t.yaml", HEPDATA.replace("symerror", "size"), {}, "not laid out"),
         ("t.yaml", "budget: 5", {}, "no HEPData table"),
         ("t.yoda", YODA_1[:150], {}, "cut short"),
         ("t.yoda", YODA_1, {"key": "d02"}, "no YODA object 'd02'"),

@@ -26,6 +26,7 @@ _UNKNOWN = re.compile(r"(?:Group '([\w.]+)' does not accept option|Option) '([^'
 _WRONG_TYPE = re.compile(
     r'Parser key "(.+)":\n.*\n\s*Subtypes: (.+)\n.*(?:\n\s*- Expected a <.*)+\n.*\n\s*Given value: (.*)'
 )
+_NESTED = re.compile(r'Parser key "(observed\.\w+)":\n\s*Problem with given class_path .*\n((?s:.*))')
 
 set_loader("advopt", load, exceptions=(yaml.YAMLError,))
 
@@ -44,6 +45,10 @@ class _Parser(LightningArgumentParser):
         elif wrong := _WRONG_TYPE.match(message):
             kinds = re.sub(r"<class '|'>|, <class 'NoneType'>", "", wrong[2][1:-1])
             message = f"{wrong[1]} cannot be {wrong[3]!r}; it takes {kinds}"
+        elif nested := _NESTED.match(message):
+            message = f"in {nested[1]}: " + " ".join(
+                re.sub(r"Parser key |typing.Literal", "", nested[2]).split()
+            )
         elif message.strip() == "Unexpected config:":
             message = "the config is empty"
         elif message.startswith('Parser key "observed":\nUnable to load config'):

@@ -164,9 +164,9 @@ def _reading(path: str, key: str | None) -> Iterator[None]:
     except MissingExtraError:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
-        cause = (
-            f"{error} is missing" if type(error) is KeyError else getattr(error, "strerror", None) or error
-        )
+        cause = getattr(error, "strerror", None) or error
+        if type(error) in (KeyError, IndexError, TypeError, AttributeError):
+            cause = f"it is not laid out as its format requires ({error!r})"
         if isinstance(error, UnicodeDecodeError):
             cause = "it is not UTF-8 text; save it as UTF-8"
         raise InputError(f"cannot read {f'{key!r} in ' if key else ''}{path}: {cause}") from error

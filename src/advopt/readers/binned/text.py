@@ -61,7 +61,7 @@ class TextTable(Source):
         errors = [
             i for i, name in enumerate(names) if _ERROR.search(name) and not re.search("^x|%|rel", name)
         ]
-        if any(len(found) != 1 for found in roles) or len(errors) != len(names) - 3:
+        if any(len(found) != 1 for found in roles) or len(errors) != sum(map(bool, names)) - 3:
             raise InputError(
                 f"choose the two edges, the value and its absolute errors from {self.names} with `columns`"
             )
