@@ -42,7 +42,7 @@ def test_units_do_not_matter(units):
 
 
 def test_a_step_is_shortened_along_its_axis_and_its_card_says_so():
-    bounded = replace(fit(), ranges={"StringZ:aLund": (0.6, 2)})
+    bounded = replace(fit(), ranges=dict.fromkeys(NAMES, (-9, 9)) | {"StringZ:aLund": (0.6, 2)})
     up, down = eigen_variations(bounded)[:2]
     assert (up.sigmas, up.clipped, down.clipped) == (1, None, "StringZ:aLund")
     assert steps(bounded)[1] == pytest.approx(down.sigmas * steps(bounded)[0])
@@ -51,6 +51,11 @@ def test_a_step_is_shortened_along_its_axis_and_its_card_says_so():
     assert "range of StringZ:aLund" in cards["eigen1-down"]
     assert "Shortened" not in cards["eigen1-up"]
     assert "does not record its ranges" in variation_cards(fit())["eigen1-up"]
+
+
+def test_a_choice_among_numbers_is_not_varied():
+    result = replace(fit(), params=fit().params | {"mode": 0.5}, ranges=dict.fromkeys(NAMES, (-9, 9)))
+    assert [variation.params["mode"] for variation in eigen_variations(result)] == [0.5] * 6
 
 
 def test_a_fit_with_no_real_errors_has_no_variations():

@@ -35,11 +35,11 @@ class Variation:
 
 def real_correlations(result: Result) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The names, errors and correlation matrix of the real parameters that have an error."""
-    variances = result.covariance.diagonal()
-    kept = [
-        i for i, value in enumerate(result.params.values()) if isinstance(value, float) and variances[i] > 0
-    ]
-    names, errors = list(result.params), np.sqrt(variances[kept])
+    names, variances = list(result.params), result.covariance.diagonal()
+    # A choice among numbers looks like a real parameter, except that it has no range.
+    real = result.ranges or [name for name in names if isinstance(result.params[name], float)]
+    kept = [index for index, name in enumerate(names) if name in real and variances[index] > 0]
+    errors = np.sqrt(variances[kept])
     return [names[i] for i in kept], errors, result.covariance[np.ix_(kept, kept)] / np.outer(errors, errors)
 
 
