@@ -257,3 +257,49 @@ class Broken(Family):
 def test_bad_input_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("library", ["lightgbm", pytest.param("catboost", marks=CATBOOST)])
+class TestTreeLibraries:
+    @pytest.mark.parametrize(("code", "dtype"), [(3.4e38, np.float32), (-1e300, np.float64)])
+    @pytest.mark.parametrize("share", [0.01, 0.6])
+    def test_a_huge_code_for_missing_values_hides_nothing(self, library, code, dtype, share):
+        p, q = np.array(normals(2), dtype)
+        p[: int(share * len(p))] = q[: int(share * len(q))] = code
+        divergence = adaptive_divergence(p, q, family=BoostedTrees("full", library=library))
+        assert divergence.value == pytest.approx((1 - share) * exact(2), abs=0.035)
+
+    def test_tiny_units_and_large_offsets_do_not_matter(self, library):
+        (p, q), family = normals(1), BoostedTrees("full", library=library)
+        for unit, offset in [(1e-50, 0), (1, 1e9)]:
+            divergence = adaptive_divergence(p * unit + offset, q * unit + offset, family=family)
+            assert divergence.value == pytest.approx(exact(1), abs=0.025)
+
+    def test_twenty_events_are_enough_to_learn_from(self, library):
+        assert (
+            adaptive_divergence(*normals(8, n=20), family=BoostedTrees("full", library=library)).value > 0.3
+        )
+
+    def test_a_region_of_negative_weights_overflows_nothing(self, library):
+        p, q = normals(0)
+        weighted = Samples(q, np.where(q > 1, -1.0, 1.0))
+        divergence = adaptive_divergence(p, weighted, family=BoostedTrees("full", library=library))
+        assert np.isfinite([divergence.value, divergence.gap]).all()
+
+    def test_nothing_is_written_or_printed(self, library, tmp_path, monkeypatch, capfd):
+        monkeypatch.chdir(tmp_path)
+        adaptive_divergence(*normals(1, n=100), family=BoostedTrees(library=library))
+        assert (list(tmp_path.iterdir()), *capfd.readouterr()) == ([], "", "")
+
+
+def test_deep_trees_reserve_no_more_leaves_than_there_are_events(monkeypatch):
+    """LightGBM keeps a histogram of every column for each: 2**16 of them take 110 MB a column."""
+    import lightgbm
+
+    leaves, booster = [], lightgbm.Booster
+    monkeypatch.setattr(
+        lightgbm, "Booster", lambda s, data: leaves.append(s["num_leaves"]) or booster(s, data)
+    )
+    assert adaptive_divergence(*normals(5, n=200), family=BoostedTrees(depth=16)).value > 0.1
+    assert leaves == [200]

@@ -3,7 +3,6 @@
 from typing import Any
 
 from advopt.divergence.family import Divergence, Family, checked_family, halves
-from advopt.divergence.neural.family import Neural
 
 
 def adaptive_divergence(p: Any, q: Any, *, family: Family | None = None, seed: int = 0) -> Divergence:
@@ -14,4 +13,8 @@ def adaptive_divergence(p: Any, q: Any, *, family: Family | None = None, seed: i
         family: The discriminators to use; `Neural()` by default.
         seed: With the same seed, the result is the same.
     """
-    return (Neural() if family is None else checked_family(family)).estimate(*halves(p, q, seed), seed)
+    if family is None:
+        from advopt.divergence.neural.family import Neural  # torch takes longer to load than trees to train
+
+        family = Neural()
+    return checked_family(family).estimate(*halves(p, q, seed), seed)

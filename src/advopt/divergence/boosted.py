@@ -15,6 +15,9 @@ from advopt.samples import Samples
 Capacity = Literal["log", "linear", "full"]
 
 MAX_DEPTH = 16  # CatBoost's limit
+UNIT_ROWS = 256  # are enough to find a column's units, where only the order of magnitude matters
+SWAMPING = 1e6  # subtracting a number this many times larger leaves a float32 no digits
+HUGE = 1e38  # about the largest float32
 
 
 class BoostedTrees(Family):
@@ -75,15 +78,13 @@ class BoostedTrees(Family):
 
     def _boost(self, p: Samples, q: Samples, enough: Enough, seed: int) -> Logits:
         events = np.concatenate([p.flat, q.flat])
-        varying = np.flatnonzero(np.ptp(events, axis=0) > 0)
-        if not len(varying):
+        if not (varying := (events != events[0]).any(axis=0)).any():
             return coin_toss
-        # The libraries take values below 1e-35 for zero, and CatBoost rounds to float32.
-        centre = np.median(events[:, varying], axis=0)
-        scale = np.abs(events[:, varying] - centre).mean(axis=0)
+        centre, scale = _units(events[:, varying])
 
+        @np.errstate(over="ignore")
         def features(values: np.ndarray) -> np.ndarray:
-            return (values.reshape(len(values), -1)[:, varying] - centre) / scale
+            return ((values.reshape(len(values), -1)[:, varying] - centre) / scale).clip(-HUGE, HUGE)
 
         # In units of one event of the smaller sample, whose noise is what the trees must not fit.
         weights = np.concatenate([shares(p), shares(q)]) * min(p.effective_size, q.effective_size)
@@ -91,3 +92,23 @@ class BoostedTrees(Family):
         labels = np.arange(len(events)) < len(p)
         logits = booster.grow(features(events), labels, weights, enough, seeds.derive(seed, "trees") % 2**31)
         return lambda values: logits(features(values))
+
+
+@np.errstate(over="ignore")
+def _units(events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's centre and scale: LightGBM takes values below 1e-35 for zero, and CatBoost uses float32.
+
+    A huge code for a missing value must set neither, however common it is, or all other values would merge.
+    """
+    some, median = events[:: -(-len(events) // UNIT_ROWS)], np.median(events, axis=0)
+    ordinary = _middle_value(some)
+    centre = np.where(np.abs(median) / SWAMPING > np.abs(ordinary), ordinary, median)
+    scale = _middle_value(np.abs(some - centre))
+    return centre, np.where(scale > 0, scale, 1)
+
+
+def _middle_value(events: np.ndarray) -> np.ndarray:
+    """Each column's upper median, with every distinct value counted once."""
+    ordered = np.sort(events, axis=0)
+    ranks = (np.diff(ordered, axis=0, prepend=ordered[:1]) > 0).cumsum(axis=0)
+    return ordered[(2 * ranks >= ranks[-1]).argmax(axis=0), np.arange(events.shape[1])]

@@ -19,6 +19,8 @@ Enough = Callable[[int, float], bool]
 LEAF_L2 = 3.0  # shrinks leaves of a dozen events by half; CatBoost's default
 MIN_LEAF = 2  # LightGBM's default of 20 learns nothing from 40 events, which would look like a perfect match
 FEW_COLUMNS, FINE_BINS, COARSE_BINS = 8, 255, 63  # with more columns, fine bins cost time and fit noise
+BINNING_ROWS = 65_536  # place the bins; LightGBM's 200,000 take longer to sort than the trees take to grow
+MAX_SCORE = 80.0  # negative weights can push log odds up without end, and exp overflows a float32 at 88
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,12 @@ class LightGBM(Booster):
         settings = {
             "objective": "none",
             "max_depth": self.depth,
-            "num_leaves": 2**self.depth,
+            "num_leaves": min(2**self.depth, len(events)),  # each has a histogram in memory, used or not
             "learning_rate": self.learning_rate,
             "lambda_l2": LEAF_L2,
             "min_data_in_leaf": MIN_LEAF,
             "max_bin": _bins(events),
+            "bin_construct_sample_cnt": BINNING_ROWS,
             "force_col_wise": True,
             "deterministic": True,
             "num_threads": 1,
@@ -71,7 +74,7 @@ class LightGBM(Booster):
             return signed * wrong, sizes * wrong * (1 - wrong)
 
         def loss(scores: np.ndarray, data: Any) -> tuple[str, float, bool]:
-            odds = np.exp(signs * scores.astype(np.float32))
+            odds = np.exp(np.minimum(signs * scores.astype(np.float32), MAX_SCORE))
             np.divide(odds, 1 + odds, out=wrong)
             return "loss", float(weights @ np.log1p(odds) / total), False
 
@@ -104,9 +107,8 @@ class CatBoost(Booster):
         stopper = SimpleNamespace(
             after_iteration=lambda info: not enough(info.iteration, info.metrics["learn"]["Logloss"][-1])
         )
-        model.fit(
-            events, (labels ^ (weights < 0)).astype(int), sample_weight=np.abs(weights), callbacks=[stopper]
-        )
+        targets = (labels ^ (weights < 0)).astype(int)
+        model.fit(events, targets, sample_weight=np.abs(weights), callbacks=[stopper])
         return lambda values: model.predict(values, prediction_type="RawFormulaVal", thread_count=1)
 
 
