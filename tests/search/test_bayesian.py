@@ -3,10 +3,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from botorch.acquisition import LogExpectedImprovement
 
 from advopt import Bayesian, Choice, Integer, Minimizer, Real, minimize
+from advopt.errors import InputError
 from advopt.search.bayesian import BayesianOptimizer
-from advopt.search.gaussian_process import GaussianProcess
+from advopt.search.gaussian_process import GaussianProcess, contained
 from advopt.space import Space
 
 PLANE = {"x": (-5, 10), "y": (0, 15)}
@@ -122,3 +124,61 @@ def test_the_search_depends_only_on_the_seed_and_survives_pickling():
             second.tell([branin(params) for params in second.ask()])
     assert first.ask() == second.ask()
     assert second.optimizer.failures == 0
+
+
+def test_losses_whose_difference_overflows():
+    optimizer = drive(line(), lambda x: 1.7e308 * (2 * x[0] - 1), 9)
+    assert (optimizer.recommend()[1], optimizer.failures) == (optimizer.losses.min(), 0)
+
+
+def test_ask_and_tell_say_when_every_point_is_known():
+    search = Minimizer({"k": Integer(1, 3)}, method=Bayesian())
+    while not search.finished:
+        search.tell([params["k"] for params in search.ask()])
+    assert (search.best.params, search.ask()) == ({"k": 1}, [])
+    with pytest.raises(InputError, match="finished"):
+        search.tell([])
+
+
+def fitted(error, settings=None):
+    space, rng = Space({"x": (0, 1), "k": Integer(1, 9), "kind": Choice([*"abc"])}), np.random.default_rng(0)
+    points, others = space.snap(rng.random((2, 30, 3)))
+    losses = np.sin(5 * points[:, 0]) + points[:, 1] + (points[:, 2] == 0.5)
+    with contained(rng):
+        process = GaussianProcess(space, points, losses, error and np.full(30, error), settings)
+        if settings is None:
+            process.fit()
+    return process, others
+
+
+@pytest.mark.parametrize("error", [None, 1e-9, 0.1])
+class TestGaussianProcess:
+    def test_the_posterior_and_the_slope_of_the_improvement_are_botorchs(self, error):
+        process, points = fitted(error)
+        points = torch.tensor(points, requires_grad=True)
+        exact = process.model.posterior(points).distribution
+        torch.testing.assert_close(process.posterior.posterior(points).mean[:, 0], exact.mean)
+        torch.testing.assert_close(process.posterior.covariance(points), exact.covariance_matrix)
+        ours, theirs = (
+            torch.autograd.grad(LogExpectedImprovement(model, 1.0)(points[:, None]).sum(), points)
+            for model in (process.posterior, process.model)
+        )
+        torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5)
+
+    def test_its_settings_carry_over_to_a_new_model(self, error):
+        process, points = fitted(error)
+        np.testing.assert_allclose(
+            fitted(error, process.settings)[0].predict(points), process.predict(points)
+        )
+
+    def test_polishing_improves_the_reals_and_holds_the_rest(self, error):
+        process, (point, *_) = fitted(error)
+        lowness = process.lowness()
+        polished = lowness.polish(point)
+        assert (polished[1:] == point[1:]).all()
+        assert lowness(polished[None]) > lowness(point[None])
+
+
+def test_the_libraries_warnings_do_not_reach_the_user(recwarn):
+    drive(line(), lambda x: (x[0] - 0.3) ** 2, 9)  # GPyTorch warns of so little noise
+    assert not recwarn.list

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.priors import LogNormalPrior
 from scipy.special import ndtri
 
+from advopt.search.posterior import Posterior
 from advopt.space import Space
 
 LENGTH, LENGTH_SPREAD = 0.3, 1.0  # the log-normal prior on length scales, for one parameter in the unit cube
@@ -54,13 +56,11 @@ class GaussianProcess:
     ) -> None:
         self.space, self.centre, self.scale = space, losses.mean(), losses.std() or 1.0
         if errors is None:
-            likelihood = GaussianLikelihood(
-                LogNormalPrior(math.log(NOISE), NOISE_SPREAD), GreaterThan(MIN_NOISE)
-            ).initialize(noise=NOISE)
+            prior = LogNormalPrior(math.log(NOISE), NOISE_SPREAD)
+            likelihood = GaussianLikelihood(prior, GreaterThan(MIN_NOISE)).initialize(noise=NOISE)
         else:
-            likelihood = FixedNoiseGaussianLikelihood(
-                torch.from_numpy((errors / self.scale) ** 2 + MIN_NOISE)
-            )
+            variances = (errors / self.scale) ** 2 + MIN_NOISE
+            likelihood = FixedNoiseGaussianLikelihood(torch.from_numpy(variances))
         self.model = SingleTaskGP(
             torch.tensor(points),
             torch.from_numpy((self.centre - losses) / self.scale)[:, None],
@@ -82,11 +82,15 @@ class GaussianProcess:
         if not math.isfinite(outcome.fval):
             raise ArithmeticError("the marginal likelihood is not finite")
 
+    @cached_property
+    def posterior(self) -> Posterior:
+        """It keeps the hyperparameters of its first use, so `fit` comes before."""
+        return Posterior(self.model)
+
     @torch.no_grad()
     def predict(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation (n,) of the loss, without its noise."""
-        posterior = self.model.posterior(torch.from_numpy(points)[:, None])
-        mean, variance = posterior.mean.flatten().numpy(), posterior.variance.flatten().numpy()
+        mean, variance = (part[:, 0].numpy() for part in self.posterior.posterior(torch.from_numpy(points)))
         return self.centre - self.scale * mean, self.scale * np.sqrt(variance)
 
     @torch.no_grad()
@@ -95,18 +99,18 @@ class GaussianProcess:
 
         This is the knowledge gradient (Frazier, Powell and Dayanik, 2009).
         """
-        posterior = self.model.posterior(torch.from_numpy(points)).distribution
-        mean, covariance = posterior.mean.numpy(), posterior.covariance_matrix.numpy()
+        mean = self.posterior.posterior(torch.from_numpy(points)).mean[:, 0].numpy()
+        covariance = self.posterior.covariance(torch.from_numpy(points)).numpy()
         noise = self.model.likelihood.noise.median().item()
         shifts = covariance / np.sqrt(covariance.diagonal() + noise)[:, None]
         return np.mean([(mean + draw * shifts).max(axis=1) for draw in NORMAL_DRAWS], axis=0) - mean.max()
 
     def lowness(self) -> "Acquisition":
-        return Acquisition(self.space, PosteriorMean(self.model))
+        return Acquisition(self.space, PosteriorMean(self.posterior))
 
     def improvement(self, lowest: float) -> "Acquisition":
         best = torch.tensor((self.centre - lowest) / self.scale, dtype=torch.float64)
-        return Acquisition(self.space, LogExpectedImprovement(self.model, best))
+        return Acquisition(self.space, LogExpectedImprovement(self.posterior, best))
 
 
 class Acquisition:
