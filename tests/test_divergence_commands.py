@@ -10,10 +10,10 @@ import pytest
 import yaml
 from matplotlib import rc_context
 
-from advopt import BoostedTrees, Choice, Integer, scan
+from advopt import BoostedTrees, Choice, Integer, WithCut, scan
 from advopt.cli import main
 from advopt.cli.parsing import new_parser, parse
-from advopt.errors import InputError
+from advopt.errors import InputError, SimulatorError
 from advopt.methods.method import Method
 from advopt.plots import scan_figure
 
@@ -84,6 +84,20 @@ def test_names_in_a_plot_stay_text():
     with rc_context({"svg.fonttype": "none"}):
         scan_figure(result).savefig(picture := io.StringIO(), format="svg")
     assert all(f">{text}<" in picture.getvalue() for text in (name, *values, label))
+
+
+def test_labels_in_the_table_stay_text():
+    families = json.dumps({"=1+1": {"class_path": "advopt.BoostedTrees"}})
+    main(["scan", "--config", str(CONFIGS / "xor.yaml"), "--points", "2", "--families", families])
+    table = pd.read_csv("runs/xor/scan.csv")
+    assert set(table.family) == {"'=1+1"}
+    assert table.value.dtype == float
+
+
+def test_scan_names_the_point_where_a_cut_leaves_too_few_events():
+    simulator = WithCut(lambda params, n, rng: (events := rng.normal(params["mu"], 1, n))[events > 0])
+    with pytest.raises(SimulatorError, match=r"at \{'mu': -9.0\}: each sample needs"):
+        scan(simulator, OBSERVED, {"mu": (-9, 1)}, budget=1000, points=2)
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,10 @@ def scan(
             events = source.sample(point, size)
             if source.failures:
                 raise SimulatorError(str(source.failures[0]))
-            simulated = checked_halves(events, rng)
+            try:
+                simulated = checked_halves(events, rng)
+            except InputError as error:
+                raise SimulatorError(f"at {ranges.decode(point)}: {error}; narrow the range") from None
             for label, family in families.items():
                 divergences[label].append(family.estimate(real, simulated, seed))
             if bar:

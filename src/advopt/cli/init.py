@@ -18,12 +18,7 @@ EXAMPLE_MU, EXAMPLE_SIGMA, EXAMPLE_EVENTS = 0.5, 1.5, 2000  # as the starter con
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="advopt init", description=COMMANDS["init"])
     parser.add_argument("directory", nargs="?", type=Path, default=Path(), help="By default, this one.")
-    parser.add_argument(
-        "--kind",
-        choices=KINDS,
-        default="python",
-        help="The simulator: a Python function, a program or Pythia.",
-    )
+    parser.add_argument("--kind", choices=KINDS, default="python", help="What the simulator is.")
     options = parser.parse_args(arguments)
     directory: Path = options.directory
     files = _files(options.kind)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from advopt.cli.parsing import Observed, new_parser, parse
+from advopt.cli.spreadsheet import as_text
 from advopt.errors import InputError
 from advopt.plots import scan_figure
 from advopt.scanning import scan
@@ -14,9 +15,7 @@ def main(arguments: Sequence[str]) -> None:
     parser = new_parser("scan")
     parser.add_function_arguments(scan, skip={"observed"})
     parser.add_argument("--observed", type=Observed)
-    parser.add_argument(
-        "--directory", type=str, default="runs/scan", help="Where to write scan.png and scan.csv."
-    )
+    parser.add_argument("--directory", type=str, default="runs/scan", help="For scan.png and scan.csv.")
     parser.set_defaults(progress=True)
     options, _ = parse(parser, arguments)
     data, directory, space = options.pop("observed"), Path(options.pop("directory")), Space(options["space"])
@@ -27,7 +26,7 @@ def main(arguments: Sequence[str]) -> None:
     options["at"] = {**(data.truth or {}), **(options["at"] or {})}
     observed = data.load(options["simulator"], space, options["seed"], options["workers"], None)
     result = scan(observed=observed, **options)
-    result.table().to_csv(directory / "scan.csv", index=False)
+    result.table().map(as_text).to_csv(directory / "scan.csv", index=False)
     logarithmic = getattr(space.parameters[result.parameter], "log", False)
     scan_figure(result, logarithmic=logarithmic).savefig(directory / "scan.png", dpi=120)
     print(f"{result}\nThe plot is {directory / 'scan.png'}")
