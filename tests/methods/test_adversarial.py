@@ -8,6 +8,7 @@ from torch import nn
 from advopt import (
     AVO,
     CNN,
+    NES,
     Bayesian,
     BoostedTrees,
     Choice,
@@ -180,3 +181,20 @@ def test_bad_settings_are_refused_before_anything_is_simulated(make, message):
     with pytest.raises(InputError, match=message):
         calibrate(simulator, OBSERVED, SPACE | {"kind": Choice([*"ab"])}, budget=9000, method=make())
     assert simulator.events == 0
+
+
+def spray(params, n, rng):
+    """Lists of particles, some of them empty."""
+    sizes = rng.poisson(params["rate"], n)
+    return Samples.of_lists([rng.normal([params["shift"], 0], 1, (size, 2)) for size in sizes])
+
+
+@pytest.mark.parametrize("method", [AVO(), Bayesian(), NES()], ids=["AVO", "Bayesian", "NES"])
+def test_lists_of_particles(method):
+    truth, space = {"rate": 3.0, "shift": 0.6}, {"rate": (1, 8), "shift": (-1, 1)}
+    result = calibrate(spray, spray(truth, 1500, np.random.default_rng(0)), space, budget=8000, method=method)
+    searched = [step.params for step in result.history if "sample size" in step.metrics][-1]
+    assert searched == {"rate": pytest.approx(3, abs=1), "shift": pytest.approx(0.6, abs=0.35)}
+    assert result.valid
+    for name, value in truth.items():
+        assert abs(result.params[name] - value) < 3.5 * result.errors[name] < 0.3
