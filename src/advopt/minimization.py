@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from numbers import Real as Number
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,14 @@ from advopt.result import Observer
 from advopt.search.decoding import Decoder as _Decoder  # noqa: F401 - users' pickled Minimizers name it so
 from advopt.search.minimizer import Minimizer, Minimum
 from advopt.search.optimizer import SearchMethod
+from advopt.simulation.fingerprint import fingerprint
+from advopt.simulation.journal import Journal
 from advopt.simulation.losses import Loss, evaluate
 from advopt.simulation.workers import local_workers
 from advopt.space import Space
 
 STEP_GROWTH, FEWEST_STEPS = 1.1, 100  # observers hear of every 10% more evaluations, or 1% of the budget
+NAME_LENGTH = 16  # hexadecimal digits that tell the searches in one directory apart
 
 
 def minimize(
@@ -46,7 +49,8 @@ def minimize(
         target: Stop once the loss is this low.
         vectorized: The loss takes a dict of arrays, and returns an array.
         workers: Processes that evaluate; 1 means this one. The result does not depend on it.
-        directory: Where to write TensorBoard logs and result.json. By default, nothing is written.
+        directory: Where to keep every loss, TensorBoard logs and result.json. A search there continues if it
+            was interrupted, or gets more evaluations. By default, nothing is written.
         progress: Show a progress bar.
         observers: Functions that are called with a `Step` as the search goes on.
     """
@@ -62,16 +66,23 @@ def minimize(
 
     with ExitStack() as stack:
         stack.enter_context(pool)
-        watchers = list(observers)
+        journal, watchers = None, list(observers)
         if directory is not None:
-            watchers.append(stack.enter_context(_dashboard(Path(directory))))
+            name = fingerprint(loss, search.space.parameters, seed, method)[:NAME_LENGTH]
+            goal = [budget, None if target is None else float(target)]
+            journal, dashboard = _open(Path(directory), name, goal, stack)
+            watchers.append(dashboard)
         if progress:
             watchers.append(stack.enter_context(Progress(budget, "evaluations")))
         ask: Callable[[], Any] = search.ask_arrays if vectorized else search.ask
         due, done = 0.0, False
         while not done:
             first = not search.evaluations  # one batch can't show whether a low loss is luck
-            search.tell(evaluate(loss, ask(), budget - search.evaluations, pool))
+            left = budget - search.evaluations
+            if journal:
+                search.tell(journal.evaluate(loss, ask(), search.points()[:left], pool))
+            else:
+                search.tell(evaluate(loss, ask(), left, pool))
             reached = target is not None and not first and search.optimizer.recommend()[1] <= target
             done = reached or search.evaluations >= budget or search.finished
             if watchers and (done or search.evaluations >= due):
@@ -79,6 +90,8 @@ def minimize(
                 step = search.step()
                 for watcher in watchers:
                     watcher(step)
+        if journal:
+            journal.finish()
 
     if not math.isfinite((best := search.best).value):
         raise InputError(f"the loss was NaN or infinite at all {best.evaluations:,} points; check the ranges")
@@ -87,12 +100,11 @@ def minimize(
     return best
 
 
-def _dashboard(directory: Path) -> Dashboard:
+def _open(directory: Path, name: str, goal: list[Any], stack: ExitStack) -> tuple[Journal, Dashboard]:
     if (directory / "events.sqlite").exists():
-        raise StoreError(
-            f"{directory} holds a calibration, whose result would be overwritten; choose another"
-        )
+        raise StoreError(f"{directory} holds a calibration, whose result would be lost; choose another")
     try:
-        return Dashboard(directory)
+        journal = stack.enter_context(closing(Journal(directory / "losses" / f"{name}.jsonl", goal)))
+        return journal, stack.enter_context(Dashboard(directory))
     except OSError as error:
         raise StoreError(f"cannot keep a run in {directory}: {error}") from None

@@ -74,11 +74,11 @@ class Minimizer:
 
     def ask(self) -> list[Params]:
         """The next batch, whose size varies. Until `tell`, asking again gives the same one."""
-        return self._decoder.rows(self._batch())
+        return self._decoder.rows(self.points())
 
     def ask_arrays(self) -> dict[str, np.ndarray]:
         """The same batch, as one array for each parameter."""
-        return self._decoder.arrays(self._batch())
+        return self._decoder.arrays(self.points())
 
     def tell(self, losses: Sequence[float] | np.ndarray) -> None:
         """Give the batch's losses in order, with NaN for a failure.
@@ -117,7 +117,8 @@ class Minimizer:
         metrics = {"loss": float(value), **self.optimizer.metrics()}
         return Step(self.evaluations, self.space.decode(point), widths=spread, metrics=metrics)
 
-    def _batch(self) -> np.ndarray:
+    def points(self) -> np.ndarray:
+        """The current batch (n, d) in the unit cube."""
         if self._points is None:
             self._points = self.optimizer.ask()
         return self._points

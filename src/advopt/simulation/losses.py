@@ -1,6 +1,6 @@
 """Calls the loss of `minimize` on a batch, here or in workers, and checks what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,25 +17,40 @@ PARTS_PER_WORKER = 4  # evens out slow and fast points, without a round trip for
 
 def evaluate(loss: Loss, batch: Batch, most: int, workers: Workers) -> np.ndarray:
     """The losses of the batch's first `most` points. A dict of arrays goes to the loss whole."""
-    count = min(most, _size(batch))
-    if workers.count == 1:
-        return _call(loss, _part(batch, 0, count))
-    parts = min(count, workers.count * (1 if isinstance(batch, dict) else PARTS_PER_WORKER))
-    calls = [(loss, _part(batch, i * count // parts, (i + 1) * count // parts)) for i in range(parts)]
-    losses = dict(workers.run(_call, calls))
-    if crash := next((part for part in losses.values() if isinstance(part, CrashError)), None):
+    losses = np.empty(min(most, _size(batch)))
+    parts = workers.count * PARTS_PER_WORKER if workers.count > 1 else 1
+    for rows, values in outcomes(loss, batch, range(len(losses)), workers, parts):
+        losses[rows] = values
+    return losses
+
+
+def outcomes(
+    loss: Loss, batch: Batch, rows: Sequence[int], workers: Workers, parts: int
+) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Evaluate some rows in this many parts, and yield each part's rows and losses as soon as they are known.
+
+    A dict of arrays has one part for each worker. If a worker crashes, the others finish first.
+    """
+    count = min(len(rows), workers.count if isinstance(batch, dict) else parts)
+    shares = [list(rows[i * len(rows) // count : (i + 1) * len(rows) // count]) for i in range(count)]
+    crash = None
+    for index, outcome in workers.run(_call, [(loss, _part(batch, share)) for share in shares]):
+        if isinstance(outcome, CrashError):
+            crash = outcome
+        else:
+            yield shares[index], outcome
+    if crash:
         raise CrashError(f"a worker failed to evaluate the loss: {crash}")
-    return np.concatenate([losses[i] for i in range(parts)])
 
 
 def _size(batch: Batch) -> int:
     return len(next(iter(batch.values())) if isinstance(batch, dict) else batch)
 
 
-def _part(batch: Batch, start: int, stop: int) -> Batch:
+def _part(batch: Batch, rows: list[int]) -> Batch:
     if isinstance(batch, dict):
-        return {name: values[start:stop] for name, values in batch.items()}
-    return batch[start:stop]
+        return {name: values[rows] for name, values in batch.items()}
+    return [batch[row] for row in rows]
 
 
 def _call(loss: Loss, batch: Batch) -> np.ndarray:
