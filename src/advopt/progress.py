@@ -1,6 +1,5 @@
 """A progress bar on standard error."""
 
-from types import TracebackType
 from typing import Self
 
 from rich import progress
@@ -31,9 +30,7 @@ class Progress:
         self._bar.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
 

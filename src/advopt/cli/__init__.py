@@ -1,11 +1,13 @@
 """The `advopt` command. Each subcommand is a module with a `main(arguments)`, imported only when it runs."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from advopt.errors import AdvoptError
 
@@ -35,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     sys.path.insert(0, str(Path.cwd()))  # a config names the user's simulator as `python` would import it
     previous = signal.signal(signal.SIGTERM, _interrupt)
     try:
-        import_module(f"advopt.cli.{chosen.command}").main(chosen.options)
+        load = _import_for_good if arguments is None else import_module  # a caller keeps its own collector
+        load(f"advopt.cli.{chosen.command}").main(chosen.options)
     except AdvoptError as error:
         print(f"advopt: error: {error}", file=sys.stderr)
         sys.exit(1)
@@ -45,6 +48,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _import_for_good(name: str) -> ModuleType:
+    """Searching torch's and Lightning's objects for garbage takes nearly half of a short command's time."""
+    gc.disable()
+    module = import_module(name)
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 def _interrupt(number: int, frame: object) -> None:

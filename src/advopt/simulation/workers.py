@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from queue import SimpleQueue
-from types import TracebackType
 from typing import Any, Self
 
 from advopt.errors import InputError, SimulatorError
@@ -48,9 +47,7 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         self.close()
 
 
@@ -64,10 +61,10 @@ class Sandbox:
         import loky
 
         if self._executor is None:
-            self._executor = loky.ProcessPoolExecutor(
-                1, env={"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-            )
-            self._executor.submit(_follow_parent).result()  # so that starting is not charged to the timeout
+            threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
+            # An initializer, because loky replaces a process whose memory has grown.
+            self._executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, env=threads)
+            self._executor.submit(int).result()  # so that starting is not charged to the timeout
         future = self._executor.submit(function, *arguments)
         if not futures.wait([future], timeout).done:
             self.close()

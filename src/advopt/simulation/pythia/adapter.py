@@ -15,7 +15,7 @@ from advopt.simulation.pythia.particles import Particles
 from advopt.space import Choice, Params, Real, Space
 
 BATCH = 500  # events in memory at a time; larger batches lose more to page faults than they save in overhead
-ATTEMPTS = 2.0  # tries per event; in its default mode `nextBatch` retries failed events without end
+ATTEMPTS = 2.0  # tries per event; in its default mode `nextBatch` drops failed events silently
 
 
 class Pythia:
