@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import closing
+from importlib import import_module
 from pkgutil import resolve_name
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 import yaml
 
 from advopt import AVO, Dask, Pooled, calibrate
+from advopt.errors import InputError, SimulatorError
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.workers import Workers
 from advopt.space import Space
@@ -49,6 +52,29 @@ def test_a_cluster_class_is_started_and_a_hang_does_not_hold_its_worker():
         EventSource(simulate, Space(SPACE), budget=10, seed=0, workers=cluster, policy=policy)
     ) as source:
         assert [len(source.simulate(np.array([[unit]]), [5])[0].samples) for unit in (1, 0)] == [0, 5]
+
+
+def test_a_simulator_that_workers_cannot_import_is_named(tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("def simulate(params, n, rng): return rng.normal(size=n)")
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        simulate = import_module("only_here").simulate
+    cluster = Dask(1, cluster="distributed.LocalCluster", options=LOOPBACK | {"n_workers": 1})
+    with pytest.raises(InputError, match="cannot import the simulator: No module named 'only_here'"):
+        calibrate(simulate, DATA, SPACE, budget=2000, cluster=cluster)
+    del sys.modules["only_here"]
+
+
+def test_a_lost_scheduler_stops_the_run():
+    with (
+        distributed.LocalCluster(**LOOPBACK | {"n_workers": 1}) as cluster,
+        Dask(1, address=cluster.scheduler_address) as workers,
+    ):
+        outcomes = workers.run(time.sleep, [(0,), (1,), (1,), (1,)])
+        next(outcomes)
+        cluster.close()
+        with pytest.raises(SimulatorError, match="cluster was lost"):
+            list(outcomes)
 
 
 @pytest.mark.parametrize(("system", "directive"), [("slurm", "#SBATCH"), ("htcondor", "RequestMemory")])

@@ -1,13 +1,16 @@
 """Running calls on a Dask cluster."""
 
 import multiprocessing
+import pickle
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
 from contextlib import ExitStack
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from advopt.errors import InputError, import_extra
+from advopt.errors import InputError, SimulatorError, import_extra
 from advopt.simulation.workers import Calls, CrashError, Outcomes, Sandbox, Workers, check_workers
 
 _THREAD = threading.local()
@@ -56,33 +59,37 @@ class Dask(Workers):
     def run(self, function: Callable[..., Any], calls: Calls, timeout: float | None = None) -> Outcomes:
         distributed = import_extra("distributed", "dask")
         client = self._client = self._client or self._connect()
-        # A sealed call is one opaque object, so Dask does not look for its own keys among the parameters.
+        # As bytes, a call is hidden from Dask, which would look for its own keys among the parameters, and
+        # import the simulator on the scheduler.
+        seal = import_extra("cloudpickle", "dask").dumps
         running = {
-            client.submit(_Sealed(function, call, timeout), pure=False): i for i, call in enumerate(calls)
+            client.submit(_in_sandbox, seal(partial(function, *call)), timeout, pure=False): index
+            for index, call in enumerate(calls)
         }
         for future in distributed.as_completed(running, loop=client.loop):
             try:
                 yield running[future], future.result()
             except distributed.KilledWorker as error:
                 yield running[future], CrashError(str(error))
+            except CancelledError as error:
+                raise SimulatorError(f"the Dask cluster was lost, or cancelled a call: {error}") from None
 
     def close(self) -> None:
         self._client = None
         self._open.close()
 
 
-class _Sealed:
-    """A call that runs in a child of the Dask worker, which Dask could not free from a hang."""
+def _in_sandbox(sealed: bytes, timeout: float | None) -> Any:
+    """Run a call in a child of the Dask worker, which Dask could not free from a hang."""
+    multiprocessing.current_process().daemon = False  # as a daemon, the worker may have no children
+    if not hasattr(_THREAD, "sandbox"):
+        _THREAD.sandbox = Sandbox()
+    return _THREAD.sandbox.call(_unseal, (sealed,), timeout)
 
-    def __init__(
-        self, function: Callable[..., Any], arguments: tuple[Any, ...], timeout: float | None
-    ) -> None:
-        self.function, self.arguments, self.timeout = function, arguments, timeout
 
-    def __call__(self) -> Any:
-        multiprocessing.current_process().daemon = (
-            False  # Dask's workers are daemons, which may have no children
-        )
-        if not hasattr(_THREAD, "sandbox"):
-            _THREAD.sandbox = Sandbox()
-        return _THREAD.sandbox.call(self.function, self.arguments, self.timeout)
+def _unseal(sealed: bytes) -> Any:
+    try:
+        call = pickle.loads(sealed)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"a Dask worker cannot import the simulator: {error}") from None
+    return call()
