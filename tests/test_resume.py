@@ -15,8 +15,10 @@ import pytest
 from advopt import Result, Simulated, calibrate
 from advopt.cli import main
 from advopt.errors import InputError
+from advopt.inference.learner import Learner
 from advopt.problems.toys import xor
 from advopt.simulation.store import Store
+from advopt.simulation.workers import Workers
 
 SPACE = {"mu": (-2, 2)}
 KILLED = """
@@ -69,6 +71,24 @@ def test_a_killed_run_continues_and_redoes_only_the_call_in_flight(project, monk
     sizes = [int(size) for size in Path("calls").read_text().split()]
     assert sum(sizes) == 2000 + sizes[69]
     assert Result.load("run/result.json").params == calibrate(normal, data(0.5, 0), SPACE, budget=2000).params
+
+
+@pytest.mark.parametrize(
+    "observed", [None, "{path: data.npy}", "{truth: {mu: 0.5}, events: 500}"], ids=["python", "file", "truth"]
+)
+def test_a_finished_run_is_resumed_with_no_simulation_and_no_training(project, monkeypatch, capsys, observed):
+    def run():
+        if observed is None:
+            print(calibrate(normal, np.load("data.npy"), SPACE, budget=2000, directory="run"))
+        else:
+            main(["calibrate", "--config", "run.yaml", "--simulator", f"{__name__}.normal"])
+        return capsys.readouterr().out
+
+    Path("run.yaml").write_text(Path("run.yaml").read_text().replace("{path: data.npy}", str(observed)))
+    first = run()
+    monkeypatch.setattr(Workers, "run", lambda *_: pytest.fail("it simulated"))
+    monkeypatch.setattr(Learner, "learn", lambda *_, **__: pytest.fail("it trained"))
+    assert run() == first
 
 
 @pytest.fixture(scope="module")
