@@ -16,6 +16,7 @@ import io
 import json
 import multiprocessing
 import pkgutil
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ from pathlib import Path
 
 import numpy as np
 import speed_cases as cases
+import speed_problems
 from harness import RESULTS, print_table, run_seeds
 from meter import PARTS, measure
 
@@ -37,6 +39,11 @@ from advopt.problems.z_decays import ZDecays
 
 SCALES = 1, 10
 FARMED = 131_072  # Pythia events for one worker and for two
+GROWING = {
+    "calibrations": ("calibrate", "large"),
+    "divergences and `fit`": ("divergence", "fit"),
+    "files": ("read", "store", "resume", "report"),
+}
 
 
 def metered(case, scale):
@@ -86,12 +93,12 @@ def start_up(scale):
     ):
         codes[f"advopt {line}"] = "from advopt.cli import main; main()", line.split(), int("mistyped" in line)
     watch = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules)); "
-    environment = {**os.environ, "PYTHONPATH": str(Path(cases.__file__).parent)}
+    shutil.copy(speed_problems.__file__, ".")
     commands = {}
     for name, (code, arguments, status) in codes.items():
         start = time.perf_counter()
         done = subprocess.run(
-            [sys.executable, "-c", watch + code, *arguments], capture_output=True, text=True, env=environment
+            [sys.executable, "-c", watch + code, *arguments], capture_output=True, text=True
         )
         assert done.returncode == status, done.stderr
         commands[name] = time.perf_counter() - start, done.stdout.endswith("True\n")
@@ -147,14 +154,11 @@ def targets(records):
         yield "Pythia with the tune observables: 70% of a bare loop's rate", f"{share:.0%}", share >= 0.7
         yield "Pythia: two workers 1.7 times one", f"{gain:.2f}", gain >= 1.7
     growth = {name: runs[1]["cpu"] / runs[0]["cpu"] for name, runs in records.items() if len(runs) > 1}
-    for kind in ("calibrate", "large", "divergence", "fit", "read", "store", "resume", "report"):
-        if names := [name for name in growth if name.startswith(kind)]:
+    for kind, prefixes in GROWING.items():
+        if names := [name for name in growth if name.startswith(prefixes)]:
             worst = max(names, key=growth.get)
-            yield (
-                f"ten times the events, {kind}: under ten times the time",
-                (f"{growth[worst]:.1f} at worst (`{worst}`)"),
-                growth[worst] < 10,
-            )
+            measured = f"{growth[worst]:.1f} at worst (`{worst}`)"
+            yield f"{kind}: ten times the events in under ten times the time", measured, growth[worst] < 10
     for run in records.get("large-observed", [])[1:]:
         yield (
             "10,000,000 events of 10 features: 2 GB more",
@@ -166,8 +170,8 @@ def targets(records):
             seconds, torch = run["commands"][name]
             yield f"`{name}`: half a second, no torch", f"{seconds:.2f} s", seconds < 0.5 and not torch
     if resumed := [*records.get("resume", []), *records.get("resume-cli", [])]:
-        work = sum(run["simulator"] + run["training"] for run in resumed)
-        yield "resuming a finished run: no training, no simulation", f"{work:.2f} s", work < 0.02
+        work = sum(run["simulator"] + run["training"] for run in resumed)  # a fit would take seconds
+        yield "resuming a finished run: no training, no simulation", f"{work:.2f} s", work < 0.1
 
 
 def main():

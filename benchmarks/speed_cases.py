@@ -1,6 +1,6 @@
 """What speed.py times. A case takes a scale, 1 or 10, prepares its input, and returns the call to measure.
 
-Cases run in a scratch directory that they share. No default of advopt was chosen on these problems.
+Cases run in a scratch directory that they share.
 """
 
 import json
@@ -14,6 +14,7 @@ import pandas as pd
 import readers
 from peers import SBI, neural_likelihood
 from problems import Problem
+from speed_problems import NEARBY, SPACE, TRUTH, decays, ten_features, valley
 
 import advopt
 from advopt.cli import main
@@ -26,29 +27,6 @@ PAIR = 8192  # events in each sample of a divergence or a fit
 EPOCHS = 5
 ROWS = 200_000
 BLOCKS = 1000
-
-SPACE = {"lifetime": [0.5, 4], "resolution": [0.1, 1], "focus": [0.5, 6]}
-TRUTH = {"lifetime": 1.5, "resolution": 0.4, "focus": 2.0}
-NEARBY = {"lifetime": 1.9, "resolution": 0.5, "focus": 2.6}
-
-
-def decays(params, n, rng):
-    """A smeared decay time, an angle, and an energy that depends on the angle."""
-    angle = rng.vonmises(0, params["focus"], n)
-    seen = rng.exponential(params["lifetime"], n) + rng.normal(0, params["resolution"], n)
-    return np.column_stack([seen, angle, rng.lognormal(np.cos(angle), params["resolution"])])
-
-
-def ten_features(params, n, rng):
-    events = rng.standard_normal((n, 10))
-    events[:, :3] = decays(params, n, rng)
-    return events
-
-
-def valley(params):
-    """A badly conditioned chain of couplings, with its minimum at 0.7 throughout."""
-    x = np.fromiter(params.values(), float) - 0.7
-    return float(np.log1p(x @ x + 300 * np.sum((x[1:] - np.sin(x[:-1])) ** 2)))
 
 
 def draw(params, n, simulator=decays):
@@ -82,7 +60,7 @@ def build(entry):
 
 def calibration_config(method, scale):
     return {
-        "simulator": "speed_cases.decays",
+        "simulator": "speed_problems.decays",
         "observed": {"path": saved(TRUTH, OBSERVED * scale)},
         "space": SPACE,
         "budget": BUDGET * scale,
@@ -119,7 +97,7 @@ def fit(cli, scale):
 def minimize(method, dimension, evaluations, cli, scale):
     options = {"space": {f"x{i}": [-3, 3] for i in range(dimension)}, "evaluations": evaluations * scale}
     if cli:
-        return command("minimize", loss="speed_cases.valley", method=spec(method), **options)
+        return command("minimize", loss="speed_problems.valley", method=spec(method), **options)
     return partial(advopt.minimize, valley, method=build(spec(method)), **options)
 
 
