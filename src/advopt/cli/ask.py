@@ -9,12 +9,11 @@ from typing import Any
 from advopt.calibration import calibrate
 from advopt.cli.calibrate import calibration_parser, prepared
 from advopt.cli.parsing import parse
+from advopt.cli.spreadsheet import as_text
 from advopt.errors import InputError
 from advopt.simulation.program import Files
 from advopt.simulation.store import EVENTS, Store
 from advopt.simulation.workers import Calls, Outcomes, Workers
-
-FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts with one
 
 
 class _Waiting(Exception):
@@ -65,10 +64,6 @@ def main(arguments: Sequence[str]) -> None:
     (directory / "jobs.json").write_text(json.dumps(jobs, indent=1), encoding="utf-8")
     with (directory / "jobs.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows(
-            map(_as_text, row) for row in (jobs[0], *map(dict.values, jobs))
+            map(as_text, row) for row in (jobs[0], *map(dict.values, jobs))
         )
     print(f"{len(jobs)} jobs, {sum(job['events'] for job in jobs):,} events: {directory / 'jobs.csv'}")
-
-
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_SIGNS) else value

@@ -14,7 +14,7 @@ from advopt.result import Result
 
 COLOURS = (BLUE, "#d9730d", "#2e8b57", "#8e44ad")  # of the predictions, in turn
 HEIGHT = 3.2  # inches, per table
-PANELS = {"height_ratios": (2.2, 1), "hspace": 0.06}
+PANELS = {"height_ratios": (2.2, 1), "hspace": 0.1}
 DECADES = 30  # values that span a larger factor get a logarithmic scale
 UNEVEN = 20  # and so do bins whose widths do, if they start above zero
 
@@ -101,7 +101,7 @@ def _draw(top: Axes, bottom: Axes, predictions: Mapping[str, TableComparison]) -
         bottom.set_xscale("log")
         bottom.xaxis.set_major_formatter("{x:g}")
     bottom.set(xlim=(edges[0, 0], edges[-1, 1]), ylim=(1 - reach, 1 + reach), ylabel="sim. / data")
-    bottom.locator_params(axis="y", nbins=3)
+    bottom.locator_params(axis="y", nbins=4, prune="upper")
 
 
 def _steps(edges: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
