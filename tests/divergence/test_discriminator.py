@@ -5,18 +5,22 @@ import math
 import numpy as np
 import pytest
 import torch
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
 from torch import nn
 
+import advopt
 from advopt import CNN, MLP, CapacitySchedule, Discriminator, Neural, Samples, adaptive_divergence
 from advopt.divergence.capacity import LOG_2, dropout_probability, l2_weight
 from advopt.divergence.family import halves
 from advopt.divergence.neural.callbacks import Anneal, StopOverfitting
 from advopt.divergence.neural.data import TwoSamples
+from advopt.divergence.neural.devices import VALUE_COST, choose_device, step_work
+from advopt.divergence.neural.particles import DeepSet
 from advopt.divergence.neural.regularizers import l2_penalty, r1_penalty
 from advopt.divergence.neural.training import check_model, predict, train
 from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError
+from advopt.simulation.fingerprint import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
@@ -45,6 +49,13 @@ class Recurrent(Discriminator):
         return self.Network(outputs)
 
 
+class Attentive(Discriminator):
+    def build(self, event_shape, outputs):
+        attention = nn.TransformerEncoderLayer(8, 2, 8, dropout=0.0, batch_first=True)
+        tokens = nn.Linear(event_shape[0], 16), nn.Unflatten(1, (2, 8))
+        return nn.Sequential(*tokens, attention, nn.Flatten(), nn.Linear(16, outputs))
+
+
 def normals(shift, n=2000, shape=(1,)):
     rng = np.random.default_rng(0)
     return rng.normal(0, 1, (n, *shape)), rng.normal(shift, 1, (n, *shape))
@@ -64,7 +75,8 @@ def test_a_linear_discriminator_learns_the_exact_log_odds():
 
 
 @pytest.mark.parametrize(
-    ("model", "capacity"), [(Logistic(), "dropout"), (Normalized(), "dropout"), (Recurrent(), "l2")]
+    ("model", "capacity"),
+    [(Logistic(), "dropout"), (Normalized(), "dropout"), (Recurrent(), "l2"), (Attentive(), "l2")],
 )
 def test_a_subclass_needs_only_build_and_is_not_changed(model, capacity):
     state = torch.get_rng_state()
@@ -179,12 +191,70 @@ def test_a_plain_trainer_fits_saves_and_restores(tmp_path):
     assert "validation/divergence" in trainer.callback_metrics
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("shape", [(1,), (8, 8)])
-def test_networks_train_on_cuda(shape):
-    p, q = normals(1 / math.prod(shape) ** 0.5, shape=shape)
-    family = Neural()
-    assert 0.04 < adaptive_divergence(p, q, family=family).value < 0.14
-    member = family.follow(family.follow(None, Samples(p), Samples(q), 0), Samples(p), Samples(q), 1)
-    assert member.model.device.type == "cuda"
-    assert member.logits(p).shape == (len(p),)
+def test_the_learning_rate_rises_over_a_pass_and_falls_over_the_second_half():
+    rates = []
+
+    class Note(Callback):
+        def on_train_batch_start(self, trainer, *_):
+            rates.append(trainer.optimizers[0].param_groups[0]["lr"])
+
+    train(Logistic(1.0), data(1, n=1024), [Anneal(), Note()], steps=10, seed=0)
+    assert rates == pytest.approx([0.25, 0.5, 0.75, 1, 1, 1, 0.8, 0.6, 0.4, 0.2])
+
+
+def test_a_deep_set_gives_the_same_outputs_and_gradients_on_all_slots():
+    rng = np.random.default_rng(0)
+    lists = Samples.of_lists([rng.normal(size=(size, 3)) for size in (0, 1, 7, 600)]).values
+    events, network = (
+        torch.tensor(lists, dtype=torch.float32, requires_grad=True),
+        DeepSet(lists.shape[1:], 2),
+    )
+    sparse, dense = network(events), network.on_all_slots(events)
+    torch.testing.assert_close(dense, sparse)
+    torch.testing.assert_close(*(torch.autograd.grad(outputs.sum(), events) for outputs in (dense, sparse)))
+
+
+def test_the_work_of_a_step_is_counted():
+    model, samples = Logistic(), data(0, shape=(10,))
+    model.prepare_for(samples)
+    assert step_work(model, samples) == samples.batch_size * (2 * 10 + VALUE_COST * 10)
+    assert model.network.training
+
+
+@pytest.mark.parametrize(
+    ("width", "gpu", "asked", "device"),
+    [
+        (64, True, "", "cpu"),
+        (4096, True, "", "cuda"),
+        (4096, False, "auto", "cpu"),
+        (4096, True, "cpu", "cpu"),
+        (64, True, "cuda", "cuda"),
+    ],
+)
+def test_only_a_heavy_network_gets_a_gpu_unless_the_user_chooses(width, gpu, asked, device, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
+    monkeypatch.setenv("ADVOPT_DEVICE", asked)
+    model, samples = MLP([width, width]), data(0)
+    model.prepare_for(samples)
+    assert choose_device(model, samples) == device
+
+
+@pytest.mark.parametrize(("asked", "message"), [("cuda", "finds no CUDA device"), ("gpu", "must be one of")])
+def test_a_missing_device_is_refused_before_anything_is_simulated(asked, message, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("ADVOPT_DEVICE", asked)
+    calls = []
+    with pytest.raises(InputError, match=f"ADVOPT_DEVICE.*{message}"):
+        advopt.calibrate(lambda *call: calls.append(call), normals(0)[0], {"mu": (0, 1)}, budget=2000)
+    assert not calls
+
+
+def test_a_subclass_keeps_the_fingerprint_that_stored_runs_have():
+    """Each plain attribute that `Discriminator.__init__` sets is part of it."""
+
+    class Own(Discriminator):
+        def __init__(self, width=3):
+            super().__init__()
+            self.width = width
+
+    assert fingerprint(Own()).startswith("4328014b299a06a9")

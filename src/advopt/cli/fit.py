@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
+from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from advopt.cli.parsing import read_samples
 from advopt.divergence.family import halves
 from advopt.divergence.neural.callbacks import CapacitySchedule
 from advopt.divergence.neural.data import BATCH_SIZE, TwoSamples
+from advopt.divergence.neural.devices import choose_device
 from advopt.divergence.neural.discriminator import Discriminator
-from advopt.divergence.neural.training import device
 from advopt.readers.events import EventFile
 
 
@@ -35,6 +37,13 @@ class FitCLI(LightningCLI):
         parser.add_lightning_class_args(CapacitySchedule, "schedule")
         parser.set_defaults({"model": {"class_path": "advopt.Discriminator"}})
 
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        """The accelerator "auto" is the one that suits the network, not a GPU whenever there is one."""
+        if self.config["fit.trainer.accelerator"] == "auto":
+            self.model.prepare_for(self.datamodule)
+            kwargs["accelerator"] = choose_device(self.model, self.datamodule)
+        return super().instantiate_trainer(**kwargs)
+
 
 def main(arguments: Sequence[str]) -> None:
     command = sys.argv
@@ -45,12 +54,7 @@ def main(arguments: Sequence[str]) -> None:
             TwoFiles,
             subclass_mode_model=True,
             seed_everything_default=0,
-            trainer_defaults={
-                "accelerator": device(),
-                "devices": 1,
-                "max_epochs": 20,
-                "log_every_n_steps": 10,
-            },
+            trainer_defaults={"devices": 1, "max_epochs": 20, "log_every_n_steps": 10},
         )
     finally:
         sys.argv = command

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import torch
 from lightning.pytorch import Callback, Trainer
+from torch import Tensor
 
 from advopt.divergence.capacity import capacity_at, dropout_probability, l2_weight
 from advopt.divergence.checks import check_option
@@ -14,6 +15,8 @@ from advopt.errors import InputError
 
 Regularizer = Literal["dropout", "l2", "full"]
 
+READ_INTERVAL = 8  # steps whose losses are fetched from a GPU at once; far fewer than any average spans
+WARM_UP = 40  # steps, or one pass if that is fewer; a start at the full rate can cripple a CNN for good
 HALVINGS = 3  # three halvings of the learning rate settle the noise of the last steps
 FIRST_LOOK, LOOK_GROWTH = 4, 1.3  # in steps: a small sample is learnt by heart within a dozen
 MAX_WATCHED = 4096  # training events read at each look
@@ -24,7 +27,8 @@ class CapacitySchedule(Callback):
     """Algorithms 3 and 4: the better the discriminator does, the more it is regularized.
 
     An exponential moving average of the plain batch loss, starting at chance, gives the capacity, and the
-    capacity gives the dropout probability or the l2 weight.
+    capacity gives the dropout probability or the l2 weight. On a GPU, they are updated every few steps, since
+    reading a loss waits for the device.
 
     Args:
         regularizer: What to schedule. "full" leaves the network at full capacity.
@@ -44,30 +48,37 @@ class CapacitySchedule(Callback):
         self.regularizer, self.decay, self.target = regularizer, decay, target
         self.average: float | None = None
         self.capacity, self.strength = 1.0, 0.0
+        self.unread: tuple[Tensor, ...] = ()
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        if self.average is None:
-            self.average = module.chance_loss
-        self._regularize(module, self.average)
+        self.unread = ()
+        self._advance(module, [])
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
     ) -> None:
-        assert self.average is not None
         if self.target is not None:
-            loss = self.target * module.chance_loss
+            self._advance(module, [self.target * module.chance_loss])
         else:
             dropping = self.regularizer == "dropout" and self.strength > 0
-            loss = float(module.plain_loss(batch) if dropping else outputs["fit"])
-        self.average = self.decay * self.average + (1 - self.decay) * loss
-        self._regularize(module, self.average)
+            self.unread += (module.plain_loss(batch) if dropping else outputs["fit"],)
+            last = trainer.global_step == trainer.max_steps
+            if module.device.type == "cpu" or len(self.unread) == READ_INTERVAL or last:
+                self._advance(module, torch.stack(self.unread).tolist())
+                self.unread = ()
         if trainer.logger:
-            module.log_dict({"train/capacity": self.capacity, "train/strength": self.strength})
+            values = {"train/capacity": self.capacity, "train/strength": self.strength}
+            # Lightning would copy plain numbers to the device, and wait for that.
+            module.log_dict({name: outputs["fit"].new_full((), value) for name, value in values.items()})
 
-    def _regularize(self, module: Any, average: float) -> None:
+    def _advance(self, module: Any, losses: list[float]) -> None:
+        if self.average is None:
+            self.average = module.chance_loss
+        for loss in losses:
+            self.average = self.decay * self.average + (1 - self.decay) * loss
         if self.regularizer == "full":
             return
-        self.capacity = capacity_at(average, module.chance_loss)
+        self.capacity = capacity_at(self.average, module.chance_loss)
         if self.regularizer == "dropout":
             self.strength = dropout_probability(self.capacity)
             module.set_dropout(self.strength)
@@ -128,11 +139,15 @@ class StopOverfitting(Callback):
     """
 
     def __init__(self, data: EventData, schedule: CapacitySchedule) -> None:
-        count = len(data.training.events)
-        self.batches = data.training.rows(torch.arange(0, count, -(-count // MAX_WATCHED))), data.validation
-        self.schedule, self.due = schedule, FIRST_LOOK
+        self.batches = [data.training.thinned(MAX_WATCHED), data.validation]
+        self.schedule = schedule
+        # Nothing is overfitted before an event has been seen twice.
+        self.due = max(FIRST_LOOK, len(data.training.events) // data.batch_size)
         self.training, self.validation, self.capacity = math.inf, math.inf, 1.0
         self.weights: dict[str, Any] = {}
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.batches = [batch.to(module.device) for batch in self.batches]
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
@@ -140,7 +155,7 @@ class StopOverfitting(Callback):
         if trainer.global_step < min(self.due, trainer.max_steps):
             return
         self.due = math.ceil(LOOK_GROWTH * self.due)
-        training, validation = (float(module.plain_loss(b.to(module.device))) for b in self.batches)
+        training, validation = torch.stack([module.plain_loss(b) for b in self.batches]).tolist()
         if training < self.training and validation > self.validation:
             trainer.should_stop = validation > self.validation + HOPELESS and trainer.global_step >= GRACE
         else:
@@ -153,10 +168,11 @@ class StopOverfitting(Callback):
 
 
 class Anneal(Callback):
-    """Lowers the learning rate to zero over the second half of the steps, which settles their noise."""
+    """Warms the learning rate up, and lowers it to zero over the second half, which settles the noise."""
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Batch, index: int) -> None:
-        factor = min(2 * (1 - trainer.global_step / trainer.max_steps), 1)
+        step, warm_up = trainer.global_step, min(WARM_UP, trainer.num_training_batches)
+        factor = min((step + 1) / warm_up, 2 * (1 - step / trainer.max_steps), 1)
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
 

@@ -30,13 +30,14 @@ class CrossFit:
         targets, weights = (torch.tensor(array).float() for array in (examples.targets, examples.weights))
         data = Batch(in_chunks(scaler, examples.events), targets, weights)
         self.seen = [np.unique(examples.groups)[half::2] for half in (0, 1)]
-        halves = [data.rows(torch.from_numpy(np.isin(examples.groups, groups))) for groups in self.seen]
+        halves = [
+            data.rows(torch.from_numpy(np.flatnonzero(np.isin(examples.groups, groups))))
+            for groups in self.seen
+        ]
         steps = int(np.clip(PASSES * len(weights) / 2 / BATCH_SIZE, MIN_STEPS, MAX_STEPS))
         self.models, self.origins, records = [], [], []
         for half, (training, other) in enumerate((halves, halves[::-1])):
-            validation = other.rows(
-                torch.arange(0, len(other.events), -(-len(other.events) // MAX_VALIDATION))
-            )
+            validation = other.thinned(MAX_VALIDATION)
             schedule, best = CapacitySchedule("l2"), KeepBest(validation, steps // LOOKS)
             trained = train(
                 model,

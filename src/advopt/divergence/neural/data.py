@@ -8,8 +8,8 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
+from advopt.divergence.family import shares
 from advopt.divergence.scaling import Scaler, in_chunks
-from advopt.errors import InputError
 from advopt.samples import Samples
 
 BATCH_SIZE = 256  # Lightning's cost per step outweighs the arithmetic of smaller batches
@@ -26,7 +26,12 @@ class Batch(NamedTuple):
         return Batch(*(tensor.to(device) for tensor in self))
 
     def rows(self, rows: Tensor) -> "Batch":
-        return Batch(*(tensor[rows] for tensor in self))
+        """The events with these numbers. `index_select` is several times faster than indexing."""
+        return Batch(*(tensor.index_select(0, rows) for tensor in self))
+
+    def thinned(self, most: int) -> "Batch":
+        """At most this many events, evenly spaced."""
+        return self.rows(torch.arange(0, len(self.events), -(-len(self.events) // most)))
 
 
 class Batches:
@@ -40,8 +45,9 @@ class Batches:
         return self.count
 
     def __iter__(self) -> Iterator[Batch]:
-        order = (torch.randperm if self.shuffle else torch.arange)(len(self.data.events))
-        return map(self.data.rows, order.to(self.data.events.device).tensor_split(self.count))
+        events = self.data.events
+        order = (torch.randperm if self.shuffle else torch.arange)(len(events), device=events.device)
+        return map(self.data.rows, order.tensor_split(self.count))
 
 
 class EventData(LightningDataModule):
@@ -85,10 +91,7 @@ class TwoSamples(EventData):
 
 def balanced_weights(observed: Samples, simulated: Samples) -> np.ndarray:
     """Weights for the two samples joined, with a mean of one and the same sum in each."""
-    parts = observed.event_weights, simulated.event_weights
-    if min(part.sum() for part in parts) <= 0:
-        raise InputError("a sample has too few events, or weights that do not add up to a positive number")
-    return np.concatenate([part / part.sum() for part in parts]) * (len(observed) + len(simulated)) / 2
+    return np.concatenate([shares(observed), shares(simulated)]) * (len(observed) + len(simulated)) / 2
 
 
 def labelled(scaler: Scaler, observed: Samples, simulated: Samples) -> Batch:

@@ -1,6 +1,7 @@
 """The discriminator, as a LightningModule."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, Literal
 
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional
 
 from advopt.divergence.capacity import LOG_2
 from advopt.divergence.neural import networks
-from advopt.divergence.neural.data import Batch
+from advopt.divergence.neural.data import Batch, EventData
 from advopt.divergence.neural.particles import DeepSet
 from advopt.divergence.neural.regularizers import (
     DROPOUTS,
@@ -18,12 +19,15 @@ from advopt.divergence.neural.regularizers import (
     l2_penalty,
     r1_coefficient,
     r1_penalty,
+    twice_differentiable,
 )
 from advopt.divergence.scaling import Scaler, is_image
 from advopt.errors import InputError
 from advopt.lists import is_list
 
-R1_INTERVAL = 4  # R1 doubles a step's cost, so it is applied on one step in this many, that much stronger
+R1_INTERVAL = 4  # R1 costs up to five steps, so it is applied on one in this many, that much stronger
+R1_EVENTS = 64  # and, on inputs, to this many of the batch's events
+LOSS_CHUNK = 1024  # events that `plain_loss` takes at once, so that it needs no more memory than a few steps
 R1_ON_WEIGHTS = 1e-4  # its default there, where it acts on thousands of gradients at once
 
 
@@ -68,7 +72,8 @@ class Discriminator(LightningModule):
 
     def prepare(self, scaler: Scaler, outputs: int, classify: bool) -> None:
         """Build the network, and check that it fits the events."""
-        self.scaler, self.outputs, self.classify = scaler, outputs, classify
+        self.scaler = deepcopy(scaler)  # this copy follows the model to its device
+        self.outputs, self.classify = outputs, classify
         name, shape = f"{type(self).__name__}.build", (2, *scaler.event_shape)
         self.network = self.build(scaler.event_shape, outputs)
         try:
@@ -81,6 +86,11 @@ class Discriminator(LightningModule):
         if not any(isinstance(module, DROPOUTS) for module in self.network.modules()):
             self.dropout = InputDropout(self.network)
         self.train()
+
+    def prepare_for(self, data: EventData) -> None:
+        """Build the network for these events, unless it was built before."""
+        if not self.outputs:
+            self.prepare(data.scaler, data.training.targets.shape[1], data.classify)
 
     @property
     def chance_loss(self) -> float:
@@ -108,26 +118,28 @@ class Discriminator(LightningModule):
     def plain_loss(self, batch: Batch) -> Tensor:
         """The mean loss with dropout off."""
         training = self.training
-        loss = self.event_losses(self.eval().network(batch.events), batch).mean()
+        outputs = torch.cat(list(map(self.eval().network, batch.events.split(LOSS_CHUNK))))
         self.train(training)
-        return loss
+        return self.event_losses(outputs, batch).mean()
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
-        with_r1 = self.classify and self.r1_strength > 0 and self.global_step % R1_INTERVAL == 0
-        on_inputs = self.r1_on == "inputs"
-        events = batch.events.detach().requires_grad_(with_r1 and on_inputs)
-        outputs = self.network(events)
-        loss = fit = self.event_losses(outputs, batch).mean()
+        loss = fit = self.event_losses(self.network(batch.events), batch).mean()
         if self.l2:
             loss = loss + self.l2 * l2_penalty(self.network)
-        if with_r1:
-            arguments = [events] if on_inputs else [w for w in self.network.parameters() if w.requires_grad]
-            # The observed events carry half the weight.
-            penalty = r1_penalty(2**0.5 * outputs * batch.targets, arguments, per_event=on_inputs)
-            loss = loss + R1_INTERVAL * self.r1_strength * penalty
+        if self.classify and self.r1_strength > 0 and self.global_step % R1_INTERVAL == 0:
+            loss = loss + R1_INTERVAL * self.r1_strength * self._r1_penalty(batch)
         if self.logger:
-            self.log("train/loss", fit, prog_bar=True)
+            self.log("train/loss", fit)  # not on the progress bar, which would wait for a GPU at each step
         return {"loss": loss, "fit": fit.detach()}
+
+    def _r1_penalty(self, batch: Batch) -> Tensor:
+        on_inputs = self.r1_on == "inputs"
+        events, observed, _ = (tensor[:R1_EVENTS] for tensor in batch) if on_inputs else batch
+        events = events.detach().requires_grad_(on_inputs)
+        with twice_differentiable(self.network):
+            logits = 2**0.5 * observed * self.network(events)  # the observed events carry half the weight
+        arguments = [events] if on_inputs else [w for w in self.network.parameters() if w.requires_grad]
+        return r1_penalty(logits, arguments, per_event=on_inputs)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         loss = self.plain_loss(batch)
@@ -139,8 +151,7 @@ class Discriminator(LightningModule):
 
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if not self.outputs:
-            self.prepare(data.scaler, data.training.targets.shape[1], data.classify)
+        self.prepare_for(data)
         if self.r1 is None and self.r1_on == "inputs" and self.classify and data is not None:
             self.r1_strength = r1_coefficient(data.training.events[0].numel(), data.training.weights)
 
@@ -151,6 +162,12 @@ class Discriminator(LightningModule):
         if not self.outputs:
             event_shape, outputs, classify = checkpoint["layout"]
             self.prepare(Scaler(event_shape), outputs, classify)
+
+
+def checked_model(model: Any) -> Discriminator:
+    if not isinstance(model, Discriminator):
+        raise InputError(f"the model must be an instance of a Discriminator subclass, got {model!r}")
+    return model
 
 
 class MLP(Discriminator):

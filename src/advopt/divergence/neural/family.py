@@ -15,10 +15,9 @@ from advopt.divergence.neural.callbacks import (
     StopOverfitting,
 )
 from advopt.divergence.neural.data import BATCH_SIZE, EventData, TwoSamples, labelled
-from advopt.divergence.neural.discriminator import Discriminator
+from advopt.divergence.neural.discriminator import Discriminator, checked_model
 from advopt.divergence.neural.training import predict, train
 from advopt.divergence.scaling import Scaler
-from advopt.errors import InputError
 from advopt.samples import Samples
 
 PASSES = 30  # over the training events, within these limits on steps:
@@ -35,6 +34,7 @@ class Network(Member):
     """A trained network, with what is needed to train it further."""
 
     model: Discriminator
+    scaler: Scaler  # on the CPU, wherever the model is
     schedule: CapacitySchedule
     carry: CarryOptimizer
 
@@ -50,9 +50,7 @@ class Neural(Family):
     model: Discriminator
 
     def __init__(self, model: Discriminator | None = None, capacity: Regularizer = "dropout") -> None:
-        if not isinstance(model, Discriminator | None):
-            raise InputError(f"the model must be an instance of a Discriminator subclass, got {model!r}")
-        self.model = Discriminator() if model is None else model
+        self.model = Discriminator() if model is None else checked_model(model)
         self.capacity = CapacitySchedule(capacity).regularizer
 
     def train(self, p: Samples, q: Samples, capacity: float, seed: int) -> Logits:
@@ -64,14 +62,16 @@ class Neural(Family):
     def follow(self, previous: Member | None, p: Samples, q: Samples, seed: int) -> Member:
         if isinstance(previous, Network):
             model, schedule, carry = previous.model, copy(previous.schedule), copy(previous.carry)
-            scaler, steps = model.scaler, FOLLOW_STEPS
+            scaler, steps, device = previous.scaler, FOLLOW_STEPS, model.device.type
         else:
             model, schedule, carry = self.model, CapacitySchedule(self.capacity), CarryOptimizer(FOLLOW_PACE)
-            scaler, steps = Scaler.fit(np.concatenate([p.values, q.values])), FIRST_STEPS
+            scaler, steps, device = Scaler.fit(np.concatenate([p.values, q.values])), FIRST_STEPS, None
         batch = labelled(scaler, p, q)
         data = EventData(scaler, batch, batch, classify=True, batch_size=FOLLOW_BATCH)
-        model = train(model, data, [schedule, carry], steps=steps, seed=seeds.derive(seed, "network"))
-        return Network(_logits(model), schedule.capacity, model, schedule, carry)
+        model = train(
+            model, data, [schedule, carry], steps=steps, seed=seeds.derive(seed, "network"), device=device
+        )
+        return Network(_logits(model), schedule.capacity, model, scaler, schedule, carry)
 
     def _converge(self, p: Samples, q: Samples, capacity: float | None, seed: int) -> Member:
         data = TwoSamples(_set_aside(p), _set_aside(q))

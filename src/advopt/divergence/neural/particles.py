@@ -3,8 +3,8 @@
 The form is that of Deep Sets (Zaheer et al., 2017). `advopt.lists` describes how events are packed.
 """
 
-import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 WIDTH, HIDDEN = 32, 64  # the layers on a particle run dozens of times per event, so they are the narrow ones
 COUNT_SCALE = 0.25  # brings the multiplicity to about the size of the learnt sums
@@ -36,8 +36,15 @@ class DeepSet(nn.Module):
         self.scale = slots**-0.5  # a sum over particles scatters as the root of their number
 
     def forward(self, events: Tensor) -> Tensor:
+        if events.is_cuda:
+            return self.on_all_slots(events)
         event, counts, particles = unpack(events)
-        terms = torch.cat(
-            [self.particle(particles), particles.new_full((len(particles), 1), COUNT_SCALE)], dim=1
-        )
-        return self.event(pool(terms, event, counts * self.scale, len(events)))
+        return self.event(pool(self._terms(particles), event, counts * self.scale, len(events)))
+
+    def on_all_slots(self, events: Tensor) -> Tensor:
+        """The same outputs, for a GPU. There, `unpack` waits for the device and `pool` adds in any order."""
+        slots = events.flatten(1, 3)
+        return self.event((self._terms(slots[..., 1:]) * (slots[..., :1].detach() * self.scale)).sum(1))
+
+    def _terms(self, particles: Tensor) -> Tensor:
+        return functional.pad(self.particle(particles), (0, 1), value=COUNT_SCALE)

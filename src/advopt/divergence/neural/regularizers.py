@@ -1,9 +1,11 @@
 """Dropout, l2 and R1 for any network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
 R1_SCALE = 0.35  # R1 is a ridge on the inputs, whose best strength goes as values per event over events
@@ -34,6 +36,17 @@ def r1_coefficient(values: int, weights: Tensor) -> float:
     """The default, for events of this many values, with these weights (n,)."""
     events = float(weights.sum() ** 2 / weights.square().sum())
     return R1_SCALE * values / events * values / (values + R1_FEW_VALUES)
+
+
+@contextmanager
+def twice_differentiable(network: nn.Module) -> Iterator[None]:
+    """Without the fused kernels for attention and cuDNN's for recurrence, which R1 cannot differentiate."""
+    recurrent = any(isinstance(module, nn.RNNBase) for module in network.modules())
+    with (
+        sdpa_kernel(SDPBackend.MATH),
+        torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext(),
+    ):
+        yield
 
 
 def r1_penalty(logits: Tensor, arguments: Sequence[Tensor], per_event: bool) -> Tensor:
