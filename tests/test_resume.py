@@ -15,7 +15,7 @@ import pytest
 from advopt import Result, Simulated, calibrate
 from advopt.cli import main
 from advopt.errors import InputError
-from advopt.inference.learner import Learner
+from advopt.inference.unbinned import Unbinned
 from advopt.problems.toys import xor
 from advopt.simulation.store import Store
 from advopt.simulation.workers import Workers
@@ -87,7 +87,7 @@ def test_a_finished_run_is_resumed_with_no_simulation_and_no_training(project, m
     Path("run.yaml").write_text(Path("run.yaml").read_text().replace("{path: data.npy}", str(observed)))
     first = run()
     monkeypatch.setattr(Workers, "run", lambda *_: pytest.fail("it simulated"))
-    monkeypatch.setattr(Learner, "learn", lambda *_, **__: pytest.fail("it trained"))
+    monkeypatch.setattr(Unbinned, "learn", lambda *_, **__: pytest.fail("it trained"))
     assert run() == first
 
 

@@ -18,7 +18,6 @@ from advopt.divergence.ridge import Ridge, fit_ridge
 from advopt.divergence.scaling import Scaler, in_chunks
 
 FOLDS = 6
-MAX_TRAINING = 1 << 19  # later events are only evaluated, which bounds the memory
 MIN_SHARE = 0.03  # a fit that adds less than this to every target is not worth evaluating
 
 
@@ -31,7 +30,7 @@ class Statistic:
     network: tuple[CrossFit, Ridge] | None
     outputs: int
 
-    def __call__(self, events: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, events: np.ndarray) -> np.ndarray:
         def blend(chunk: Tensor) -> Tensor:
             scaled = self.scaler(chunk)
             zeros = torch.zeros(len(chunk), self.outputs)
@@ -40,14 +39,14 @@ class Statistic:
         values = in_chunks(blend, events)
         if self.network:
             network, ridge = self.network
-            values += ridge(network(events, groups))
+            values += ridge(network(events))
         return values.double().numpy()
 
 
 def fit_statistic(examples: Examples, network: CrossFit | None) -> tuple[Statistic, np.ndarray]:
     """The statistic, and its value (n, targets) for each example as fitted without that example's group."""
-    events, groups = examples.events[:MAX_TRAINING], examples.groups[:MAX_TRAINING]
-    w, y = (torch.tensor(array[:MAX_TRAINING]).float() for array in (examples.weights, examples.targets))
+    events, groups = examples.events, examples.groups
+    w, y = (torch.tensor(array, dtype=torch.float32) for array in (examples.weights, examples.targets))
     y -= w[:, None] * (w @ y) / (w @ w)
     folds = torch.from_numpy(np.unique(groups, return_inverse=True)[1] % FOLDS)
     scaler = Scaler.fit(events)
@@ -71,12 +70,7 @@ def fit_statistic(examples: Examples, network: CrossFit | None) -> tuple[Statist
         (network, ridges[-1]) if network and ridges[-1].coefficients.any() else None,
         y.shape[1],
     )
-    values = (guesses * shares).sum(2).double().numpy()
-    if len(examples.events) > MAX_TRAINING:
-        values = np.concatenate(
-            [values, statistic(examples.events[MAX_TRAINING:], examples.groups[MAX_TRAINING:])]
-        )
-    return statistic, values
+    return statistic, (guesses * shares).sum(2).double().numpy()
 
 
 def _blend(guesses: Tensor, target: Tensor, weights: Tensor) -> Tensor:

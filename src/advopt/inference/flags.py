@@ -1,6 +1,6 @@
 """What a user should know before trusting an estimate, in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,7 @@ DEGENERATE = 0.95  # correlation
 AT_BOUND = 2.0  # standard deviations
 RIVAL_SHARE = 0.02  # of the posterior
 MIN_SCATTER, SCATTER_BLOCKS = 0.05, 12  # chance gives less scatter in this many blocks once in 100,000 runs
-SCATTER_COLUMNS = 256
+SCATTER_COLUMNS, SCATTER_EVENTS = 256, 512
 OFTEN = 0.25  # if this share of the calls near the estimate fails, the rest may not be a fair sample
 MAX_BLUR = 1.0  # the response must be known at the estimate to better than one event resolves
 MAX_EXTRAPOLATION = 4.0  # and not much worse than where the last events were simulated
@@ -90,12 +90,12 @@ def failure_flags(
     return [Flag(f"{text}. Those near the estimate may bias it" if biased else text, biased)]
 
 
-def repetition_flags(parts: Sequence[Samples]) -> list[Flag]:
+def repetition_flags(parts: Sequence[Samples], table: Callable[[Samples], np.ndarray]) -> list[Flag]:
     """Blocks that share their random numbers have means that differ far less than their events suggest."""
     if len(parts) < SCATTER_BLOCKS:
         return []
-    sizes = np.array([len(part) for part in parts])
-    events = Samples.concatenate(parts).flat[:, :SCATTER_COLUMNS].astype(float)
+    rows = [table(part[:SCATTER_EVENTS])[:, :SCATTER_COLUMNS] for part in parts]
+    sizes, events = np.array([len(part) for part in rows]), np.concatenate(rows, dtype=float)
     events = events.clip(*np.quantile(events, [0.05, 0.95], axis=0))  # or a few outliers would decide
     events = (events - events.mean(axis=0))[:, np.ptp(events, axis=0) > 0]
     sums = np.add.reduceat(events / events.std(axis=0), np.cumsum(sizes) - sizes)

@@ -9,6 +9,7 @@ import torch
 from scipy.linalg import eigh
 
 from advopt.inference.likelihood import Likelihood
+from advopt.inference.processes import Processes
 
 MEASURED = 40.0  # the squared slope over its variance that a posterior as wide as the region must show
 CONTRAST = 5.0  # a valley has walls: some other direction is this much better measured
@@ -21,7 +22,8 @@ def adrift(likelihood: Likelihood, point: np.ndarray, draws: np.ndarray) -> np.n
     """Which parameters lie along a flat direction that the posterior draws do not span."""
     region = likelihood.region
     found, steps = np.zeros(len(point), dtype=bool), region.real_axes(point)
-    if not len(steps) or not len(likelihood.covariance):
+    # An expansion's posterior is not held near the blocks, and spreads along a valley by itself.
+    if not (len(steps) and len(likelihood.covariance) and isinstance(likelihood.response, Processes)):
         return found
     slopes, covariances = likelihood.response.differences(
         *(region.coordinates(point + s) for s in (steps, -steps))

@@ -5,7 +5,7 @@ distributions are the same, that difference is normal around zero, whatever the 
 of the output that a small change of the parameters would move is taken out first, since those were fitted.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ from advopt.divergence.neural.data import balanced_weights
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.scaling import in_chunks
 from advopt.divergence.statistic import fit_statistic
+from advopt.histograms import Comparison
 from advopt.samples import Samples
 
 MAX_RATIO = 3  # more events on one side than this times the other's add little power
@@ -30,15 +31,16 @@ MAX_NAMED = 5
 
 @dataclass(frozen=True)
 class FitTest:
-    """The p-value, and the columns whose own distributions differ, the most telling first."""
+    """The p-value, and the columns or tables that differ on their own, the most telling first."""
 
     p_value: float
     columns: list[str]
+    comparison: Comparison | None = None
 
 
 def fit_test(
     observed: Samples,
-    simulated: Samples,
+    blocks: Sequence[Samples],
     model: Discriminator,
     scores: Callable[[np.ndarray], np.ndarray],
     match: float,
@@ -51,9 +53,11 @@ def fit_test(
         match: The probability of the mismatch that remains in them, as at a bound. It joins the p-value.
     """
     rng = seeds.generator(seed, "fit test")
+    simulated = Samples.concatenate([block[: -(-MAX_EVENTS // len(blocks))] for block in blocks])
     limit = min(MAX_RATIO * min(len(observed), len(simulated)), MAX_EVENTS)
     (p_train, p_test), (q_train, q_test) = (
-        side[rng.permutation(len(side))[:limit]].split(rng) for side in (observed, simulated)
+        side[rng.choice(len(side), min(limit, len(side)), replace=False)].split(rng)
+        for side in (observed, simulated)
     )
     events = np.concatenate([p_train.values, q_train.values])
     numbers = np.arange(len(events))

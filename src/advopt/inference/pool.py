@@ -1,26 +1,28 @@
-"""Simulated blocks, joined into one table."""
+"""The simulated blocks that a round learns from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from advopt.divergence.examples import Examples
+from advopt.inference.response import has_many
 from advopt.search.region import Region
 from advopt.simulation.source import Block
 
 MAX_BLOCKS = 1500  # the latest are kept: fitting the response costs the cube of this
+FAR = 2  # times the region's radius; an expansion reaches further than a kernel, and needs those slopes
 MIN_GROUPS = 4  # fewer points cannot be split into training and held-out ones
 MIN_RECENT = 20  # events, beyond one per block, from which the noise is measured
+MAX_TRAINING = 1 << 18  # events; the others are only evaluated, which bounds time and memory
 
 
 class Pool:
-    """Some of a run's blocks.
+    """Some of a run's blocks. Their events are never copied all at once.
 
     Attributes:
         points, sizes: Per block.
         recent: Per block, whether it is one of the recent ones.
-        events: Of all blocks, in order.
-        weights: Per event. In each block, their absolute values have a mean of one.
-        groups: Per event, the position in the run of the first block at its point.
+        groups: Per block, the position in the run of the first block at its point.
     """
 
     @classmethod
@@ -29,7 +31,8 @@ class Pool:
         points = np.array([block.point for block in blocks])
         is_recent = np.isin([id(block) for block in blocks], [id(block) for block in recent])
         counts = np.array([block.samples.event_weights.any() for block in blocks])
-        chosen = np.flatnonzero((region.contains(points) | is_recent) & counts)[-MAX_BLOCKS:]
+        near = region.contains(points, FAR if has_many(region) else 1)
+        chosen = np.flatnonzero((near | is_recent) & counts)[-MAX_BLOCKS:]
         groups = np.arange(len(blocks))
         if not region.space.levels.all():  # in a discrete space, every point repeats
             _, first, inverse = np.unique(points, axis=0, return_index=True, return_inverse=True)
@@ -40,18 +43,37 @@ class Pool:
         return cls([blocks[index] for index in chosen], is_recent[chosen], groups[chosen])
 
     def __init__(self, blocks: Sequence[Block], recent: np.ndarray, groups: np.ndarray) -> None:
-        samples = [block.samples for block in blocks]
-        self.points, self.recent = np.array([block.point for block in blocks]), recent
-        self.sizes = np.array([len(part) for part in samples])
-        self.events = np.concatenate([part.values for part in samples])
-        self.groups = self.per_event(groups)
-        weights = np.concatenate([part.event_weights for part in samples])
-        self.weights = weights / self.per_event(self.means(np.abs(weights)))
+        self.blocks, self.recent, self.groups = blocks, recent, groups
+        self.points = np.array([block.point for block in blocks])
+        self.sizes = np.array([len(block.samples) for block in blocks])
+        # Each block gives its first events for training: all of them, or as many as any other.
+        ordered = np.sort(self.sizes)
+        caps = (MAX_TRAINING - np.cumsum(ordered) + ordered) // np.arange(len(ordered), 0, -1)
+        self._taught = np.minimum(self.sizes, caps.max())
 
-    def per_event(self, values: np.ndarray) -> np.ndarray:
-        """Values per block, repeated for each of its events."""
-        return np.repeat(values, self.sizes, axis=0)
+    def weights(self) -> Iterator[np.ndarray]:
+        """Of each block's events. Their absolute values have a mean of one."""
+        for block in self.blocks:
+            weights = block.samples.event_weights
+            yield weights if block.samples.weights is None else weights / np.abs(weights).mean()
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """Values per event, averaged over each block."""
-        return (np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes).T / self.sizes).T
+    def examples(self, targets: np.ndarray, reference: np.ndarray) -> Examples:
+        """The training events, given targets (blocks, q) that vary. Those are standardized."""
+        taught = self._taught
+        targets = targets - np.average(targets, axis=0, weights=taught)
+        targets /= np.sqrt(np.average(targets**2, axis=0, weights=taught))
+        return Examples(
+            np.concatenate([block.samples.values[:n] for block, n in zip(self.blocks, taught, strict=True)]),
+            np.repeat(targets, taught, axis=0),
+            np.concatenate([weights[:n].copy() for weights, n in zip(self.weights(), taught, strict=True)]),
+            np.repeat(self.groups, taught),
+            reference,
+        )
+
+    def values(
+        self, held_out: np.ndarray, statistic: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        """A statistic on each block's events, given its held-out values on the examples."""
+        for block, known in zip(self.blocks, np.split(held_out, np.cumsum(self._taught)[:-1]), strict=True):
+            others = block.samples.values[len(known) :]
+            yield np.concatenate([known, statistic(others)]) if len(others) else known

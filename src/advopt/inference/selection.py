@@ -7,19 +7,25 @@ from advopt.divergence.examples import Examples
 SIGNIFICANT = 4.0  # standard deviations by which a guess must beat chance
 MIN_VARIANCE = 0.1  # a combination of targets that varies less than this is not magnified further
 MAX_EXTRA = 6
-CERTAIN = (
-    0.01  # if one event leaves less variance in every main target, the others could only add false roots
-)
+CERTAIN = 0.01  # if one event leaves less variance in each main target, others could only add false roots
 
 
-def learnt_directions(examples: Examples, guesses: np.ndarray, main: int) -> np.ndarray:
+def learnt_directions(
+    examples: Examples, guesses: np.ndarray, main: int, columns: np.ndarray | None = None
+) -> np.ndarray:
     """Combinations (targets, k) that the held-out guesses clearly predict, the clearest first.
 
     Those of the first `main` targets come before a few of the others. Matching a combination that was not
     learnt would add noise, and could pass for information.
+
+    Args:
+        columns: Statistics (n, k) that are matched anyway. Only what the guesses add to them counts.
     """
     targets = examples.targets
     guesses = (guesses - guesses.mean(axis=0)) * examples.weights[:, None]
+    if columns is not None:
+        known = (columns - columns.mean(axis=0)) * examples.weights[:, None]
+        guesses = guesses - known @ np.linalg.lstsq(known.T @ known, known.T @ guesses)[0]
     identity = np.eye(targets.shape[1])
     extra = identity[:, main:] - identity[:, :main] @ np.linalg.lstsq(targets[:, :main], targets[:, main:])[0]
     misses = guesses[:, :main] - targets[:, :main]
@@ -32,5 +38,11 @@ def learnt_directions(examples: Examples, guesses: np.ndarray, main: int) -> np.
         directions = whitened @ np.linalg.eigh(explained + explained.T)[1][:, ::-1]
         products = (guesses @ directions) * (targets @ directions)
         clear = products.sum(axis=0) > SIGNIFICANT * np.linalg.norm(products, axis=0)
+        if columns is not None:
+            # What remains of a guess also differs between the folds, alike for all events of a block.
+            squares = (targets @ directions) ** 2
+            scatter = products - squares * products.sum(axis=0) / np.maximum(squares.sum(axis=0), 1e-300)
+            blocks = np.add.reduceat(scatter, np.flatnonzero(np.diff(examples.groups, prepend=-1)))
+            clear &= products.sum(axis=0) > SIGNIFICANT * np.linalg.norm(blocks, axis=0)
         found.append(directions[:, clear][:, :most])
     return np.hstack(found)

@@ -10,9 +10,9 @@ import numpy as np
 
 from advopt import seeds
 from advopt.divergence.family import Family, checked_family
-from advopt.divergence.neural.training import check_model
 from advopt.divergence.sample_size import SMALLEST
 from advopt.errors import BudgetError, InputError
+from advopt.inference.unbinned import Unbinned
 from advopt.methods.method import Method
 from advopt.methods.pooled import Pooled, PooledRun
 from advopt.result import Observer, Result, Step
@@ -86,7 +86,7 @@ class SearchThenPool(Method):
 
     def run(self, source: EventSource, observed: Samples, seed: int, observer: Observer) -> Result:
         pooled, space = Pooled(self.family.model), source.space
-        check_model(pooled.model, observed.event_shape)
+        learner = Unbinned(observed, pooled.model, seed)
         kept = max(round(self.reserve * source.budget), pooled.minimum_budget(space))
         guess, history = Guess(np.full(len(space), 0.5)), []
         if rounds := source.policy.rounds:
@@ -99,5 +99,5 @@ class SearchThenPool(Method):
                 observer(history[-1])
         source.held_back = 0
         start = guess.outline(space, seeds.generator(seed, "outline"))
-        result = PooledRun(source, observed, pooled.model, seed, observer, start).finish()
+        result = PooledRun(source, learner, seed, observer, start).finish()
         return replace(result, history=history + result.history)

@@ -13,14 +13,17 @@ from scipy.stats import qmc
 
 from advopt import seeds
 from advopt.divergence.neural.discriminator import Discriminator
-from advopt.divergence.neural.training import check_model
 from advopt.errors import InputError, SimulatorError
+from advopt.histograms import Histograms
+from advopt.inference import posterior
+from advopt.inference.binned import Binned
 from advopt.inference.estimate import Estimate
 from advopt.inference.flags import failure_flags, raise_flags, repetition_flags
-from advopt.inference.goodness import fit_test
 from advopt.inference.learner import Learner
 from advopt.inference.likelihood import Likelihood
 from advopt.inference.pool import Pool
+from advopt.inference.response import has_many
+from advopt.inference.unbinned import Unbinned
 from advopt.methods import rounds
 from advopt.methods.method import Method
 from advopt.result import Observer, Result, Step
@@ -67,11 +70,15 @@ class Pooled(Method):
     def minimum_budget(self, space: Space) -> int:
         return rounds.smallest_budget(space)
 
-    def run(self, source: EventSource, observed: Samples, seed: int, observer: Observer) -> Result:
-        check_model(self.model, observed.event_shape)
+    def run(
+        self, source: EventSource, observed: Samples | Histograms, seed: int, observer: Observer
+    ) -> Result:
         if unknown := [name for name in self.precision if name not in source.space.names]:
             raise InputError(f"precision names {unknown}, but the space has {source.space.names}")
-        run = PooledRun(source, observed, self.model, seed, observer)
+        learner = (
+            Binned(observed) if isinstance(observed, Histograms) else Unbinned(observed, self.model, seed)
+        )
+        run = PooledRun(source, learner, seed, observer)
         if not self.precision:
             return run.finish()
         target = FIRST_TRY * self.minimum_budget(source.space)
@@ -91,22 +98,20 @@ class PooledRun:
 
     Attributes:
         region: Where the blocks that are learnt from lie.
-        support: Where the truth is looked for; in late rounds, a small part of the region.
+        support: Where the next blocks are simulated; in late rounds, a small part of the region.
         latest: The blocks of the last round.
     """
 
     def __init__(
         self,
         source: EventSource,
-        observed: Samples,
-        model: Discriminator,
+        learner: Learner,
         seed: int,
         observer: Observer,
         start: np.ndarray | None = None,
     ) -> None:
-        self.source, self.observed, self.model = source, observed, model
+        self.source, self.learner = source, learner
         self.seed, self.observer, self.space = seed, observer, source.space
-        self.learner = Learner(observed, model, seed)
         if start is None:
             start = qmc.Sobol(len(self.space), rng=seeds.generator(seed, "start")).random(1024)
         self.region = self.support = Region(self.space, start)
@@ -122,7 +127,7 @@ class PooledRun:
         source = self.source
         budget = (events or source.budget) - self.first_event
         while (before := source.spent - self.first_event) < budget:
-            size, jobs = self.observed.effective_size, source.policy.jobs
+            size, jobs = self.learner.observed_events, source.policy.jobs
             plan = rounds.next_round(self.space, before, budget, size, jobs, source.rounds_left)
             rng = seeds.generator(self.seed, "round", source.rounds)
             if self.likelihood:
@@ -134,8 +139,8 @@ class PooledRun:
             )
             after = source.spent - self.first_event
             # While the statistic misses a parameter, only the network may yet find it.
-            train = rounds.network_due(before, after, budget) or bool(
-                self.learner.network and self.learner.blind
+            train = rounds.network_due(before, after, budget) or (
+                self.learner.blind and bool(self.learner.metrics)
             )
             self.likelihood = self._learn(train, steering=2 * after if after < budget else None)
         assert self.likelihood
@@ -192,11 +197,12 @@ class PooledRun:
         """Move the region and the support to the posterior, blurred by a share of what one event resolves."""
         if hazard := self._hazard():
             self.support = Region(self.space, self.support.points, hazard)
+        domain = self._domain()
         if width < 1:  # earlier, a mismatch should send the search to explore
-            likelihood, _ = likelihood.reconciled(self.support, self._latest_points, rng)
-        posterior = likelihood.cautious(CAUTION).sample(self.support, rng)
-        full_width = rounds.learning_width(len(self.space), self.observed.dimension, budget)
-        centres = posterior[balanced(find_basins(posterior[:, self.space.ordered]), rng)]
+            likelihood, _ = posterior.reconciled(likelihood, domain, self._latest_points, rng)
+        draws = posterior.sample(likelihood.cautious(CAUTION), domain, rng)
+        full_width = rounds.learning_width(len(self.space), self.learner.dimension, budget)
+        centres = draws[balanced(find_basins(draws[:, self.space.ordered]), rng)]
         if width == 1:
             centres = self.region.doubt(centres, DOUBT, rng)
 
@@ -207,9 +213,16 @@ class PooledRun:
 
             return self.region.blur(centres, precision, rng)
 
-        outline, draws = blurred(full_width), blurred(max(width, MIN_WIDTH) * full_width)
-        self.region, self.support = Region(self.space, outline), Region(self.space, draws, hazard)
-        return Estimate.of(likelihood, posterior)
+        outline, inner = blurred(full_width), blurred(max(width, MIN_WIDTH) * full_width)
+        self.region = Region(self.space, outline, offsets=likelihood.offsets)
+        self.support = Region(self.space, inner, hazard)
+        return Estimate.of(likelihood, draws)
+
+    def _domain(self) -> Region:
+        """Where the truth is looked for. An expansion holds beyond the support, so the search can travel."""
+        if has_many(self.region):
+            return Region(self.space, self.region.points, self.support.hazard, self.region.offsets)
+        return self.support
 
     def _report(self, estimate: Estimate) -> None:
         if self.history and self.history[-1].events == self.source.spent:
@@ -220,15 +233,16 @@ class PooledRun:
             estimate.params,
             estimate.errors,
             dict(zip(self.space.names, widths, strict=True)),
-            self.learner.network.metrics if self.learner.network else {},
+            self.learner.metrics,
         )
         self.history.append(step)
         self.observer(step)
 
     def _conclude(self, likelihood: Likelihood) -> Result:
         rng = seeds.generator(self.seed, "conclusion", self.source.rounds)
-        likelihood, match = likelihood.reconciled(self.support, self._latest_points, rng)
-        estimate = Estimate.of(likelihood, likelihood.sample(self.support, rng, final=True), final=True)
+        domain = self._domain()
+        likelihood, match = posterior.reconciled(likelihood, domain, self._latest_points, rng)
+        estimate = Estimate.of(likelihood, posterior.sample(likelihood, domain, rng, final=True), final=True)
         self._report(estimate)
         # The last round lies within about a standard error of the estimate.
         alike = (self._latest_points == estimate.point)[:, ~self.space.ordered].all(axis=1)
@@ -243,15 +257,12 @@ class PooledRun:
                 f"fewer than {MIN_TESTED} events near the estimate survived the simulator's cut and "
                 "failures; raise the budget"
             )
-        simulated = Samples.concatenate(parts)
-        statistic, scores = self.learner.statistic, likelihood.scores(estimate.point)
-        test = fit_test(
-            self.observed, simulated, self.model, lambda x: statistic(x) @ scores, match, self.seed
-        )
-        flags = raise_flags(estimate, likelihood, self._latest_points, test)
-        flags += repetition_flags(parts) + failure_flags(
-            self.source.failures, self.source.blocks, self.latest
-        )
+        test = self.learner.test(likelihood, estimate.point, parts, match)
+        flags = [
+            *raise_flags(estimate, likelihood, self._latest_points, test),
+            *repetition_flags(parts, self.learner.table),
+            *failure_flags(self.source.failures, self.source.blocks, self.latest),
+        ]
         return Result(
             params=estimate.params,
             errors=estimate.errors,
@@ -263,4 +274,5 @@ class PooledRun:
             history=list(self.history),
             simulation_share=likelihood.simulation_share(estimate.point),
             failures=[failure.record() for failure in self.source.failures],
+            comparison=test.comparison,
         )

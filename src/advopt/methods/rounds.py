@@ -15,6 +15,7 @@ NETWORK_AT = (0.095, 0.275)  # shares after which the network is trained; ridge 
 PLENTY = 8  # rounds stay wide, which sharpens t and its slope, while this many times the data remain to spend
 MIN_BLOCK = 6  # events per point, so that blocks show their own noise
 MAX_MERGED = 3  # a round that stands for several has at most this many times the points
+MAX_TAUGHT = 1_000_000  # a larger budget does not train the statistic on more events
 MIN_ROUNDS = 5  # the first counts twice
 
 
@@ -69,4 +70,4 @@ def learning_width(parameters: int, columns: int, budget: int) -> float:
     The noise of the statistic and of its slope falls as columns / (events * width^2), while the cost of a
     curved response grows with the width and, at first, the number of parameters. The powers are from trials.
     """
-    return min(10 * columns ** (1 / 6) / budget ** (1 / 3), 0.9) / min(parameters, 4) ** 0.25
+    return min(10 * columns ** (1 / 6) / min(budget, MAX_TAUGHT) ** (1 / 3), 0.9) / min(parameters, 4) ** 0.25

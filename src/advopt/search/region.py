@@ -8,8 +8,9 @@ import torch
 from scipy.special import ndtr, ndtri
 
 from advopt.search.basins import find_basins
-from advopt.search.distributions import Gaussian
+from advopt.search.distributions import Gaussian, array
 from advopt.search.hazard import Hazard
+from advopt.search.stretch import stretch, unstretch
 from advopt.space import Space
 
 MARGIN = 3.0  # standard deviations that the region reaches beyond a typical point
@@ -25,33 +26,46 @@ class Region:
     """An ellipsoid around each basin of some points, less the choices that none makes, and less a hazard.
 
     Each basin has a Gaussian search distribution, whose whitened coordinates the region hands out.
+
+    Args:
+        offsets: The Gaussians live on ordered parameters that are stretched with these; see `stretch`.
     """
 
-    def __init__(self, space: Space, points: np.ndarray, hazard: Hazard | None = None) -> None:
+    def __init__(
+        self,
+        space: Space,
+        points: np.ndarray,
+        hazard: Hazard | None = None,
+        offsets: np.ndarray | None = None,
+    ) -> None:
         if hazard and (safe := hazard.safe(points)).sum() >= MIN_SAFE:
             points = points[safe]
         else:
             hazard = None
         self.space, self.points, self.hazard = space, points, hazard
-        ordered = points[:, space.ordered]
-        self.size = ordered.shape[1]
+        self.size = int(space.ordered.sum())
+        self.offsets = np.full(self.size, np.inf) if offsets is None else offsets
+        ordered = self._ordered(points)
         basins = find_basins(ordered)
-        offsets = np.concatenate([ordered[rows] - ordered[rows].mean(axis=0) for rows in basins])
+        shifts = np.concatenate([ordered[rows] - ordered[rows].mean(axis=0) for rows in basins])
         self.gaussians = []
         for rows in basins if self.size else ():
             # Few distinct points would give a flat ellipsoid, so such a basin borrows the others' shape.
             own = ordered[rows]
             enough = len(np.unique(own, axis=0)) > 3 * self.size + 5
             self.gaussians.append(
-                Gaussian.fit(torch.from_numpy(own if enough else own.mean(axis=0) + offsets))
+                Gaussian.fit(torch.from_numpy(own if enough else own.mean(axis=0) + shifts))
             )
         self.radius = max(self.size**0.5 + MARGIN, 1.1 * self.distance(points).max())
         snapped = space.snap(points)
         self.choices = {axis: np.unique(snapped[:, axis]) for axis in np.flatnonzero(~space.ordered)}
 
+    def _ordered(self, points: np.ndarray) -> np.ndarray:
+        return stretch(points[:, self.space.ordered], self.offsets)
+
     def _locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's nearest basin, and its whitened coordinates there."""
-        ordered = points[:, self.space.ordered]
+        ordered = self._ordered(points)
         views = np.array([g.whiten(torch.from_numpy(ordered)).numpy() for g in self.gaussians] or [ordered])
         nearest = np.einsum("bni,bni->bn", views, views).argmin(axis=0)
         return nearest, views[nearest, np.arange(len(points))]
@@ -64,8 +78,8 @@ class Region:
         """From the nearest basin's centre, in its standard deviations."""
         return np.linalg.norm(self._locate(points)[1], axis=1)
 
-    def contains(self, points: np.ndarray) -> np.ndarray:
-        inside = self.distance(points) <= self.radius
+    def contains(self, points: np.ndarray, enlarged: float = 1) -> np.ndarray:
+        inside = self.distance(points) <= enlarged * self.radius
         for indicator in self._indicators(points):
             inside &= indicator.any(axis=1)
         return inside & self.hazard.safe(points) if self.hazard else inside
@@ -78,12 +92,24 @@ class Region:
         indicators = [basins] * (basins.shape[1] > 1) + self._indicators(points)
         return np.column_stack([axes, *(APART * indicator for indicator in indicators)])
 
+    def units(self, coordinates: np.ndarray) -> np.ndarray:
+        """Back from coordinates to the ordered parameters, followed by 0 or 1 for each choice's values."""
+        basins = len(self.gaussians)
+        axes, indicators = np.split(coordinates, [basins * self.size], axis=1)
+        if not basins:
+            return indicators / APART
+        shares, choices = np.split(indicators / APART, [basins * (basins > 1)], axis=1)
+        centres = np.array([array(gaussian.mean) for gaussian in self.gaussians])
+        shifts = axes @ np.vstack([array(gaussian.scale).T for gaussian in self.gaussians])
+        stretched = shifts + (shares @ centres if basins > 1 else centres)
+        return np.hstack([unstretch(stretched, self.offsets), choices])
+
     def real_axes(self, point: np.ndarray) -> np.ndarray:
-        """Steps (reals, d) of one width of the point's basin, which move the real parameters only."""
+        """Steps (reals, d) of one width of the point's unstretched basin, which move only the reals."""
         real = self.space.levels == 0
         steps = np.zeros((real.sum(), len(self.space)))
         if real.any():
-            inverse = np.linalg.inv(self.gaussians[self._locate(point[None])[0][0]].scale.detach().numpy())
+            inverse = np.linalg.inv(array(self.gaussians[self._locate(point[None])[0][0]].scale))
             steps[:, real] = np.linalg.inv(np.linalg.qr(inverse[:, real[self.space.ordered]], mode="r")).T
         return steps
 
@@ -111,10 +137,9 @@ class Region:
                 matrix = precision(points[rows[:: -(-len(rows) // SLOPE_POINTS)]])[axes, axes]
                 values, vectors = np.linalg.eigh(matrix)
                 widths = (np.maximum(values, 0) + MAX_GROWTH**-2) ** -0.5
-                cells = np.ix_(rows, self.space.ordered)
-                blurred[cells] = _jitter(
-                    points[cells], (gaussian.scale.detach().numpy() @ vectors * widths).T, rng
-                )
+                directions = (array(gaussian.scale) @ vectors * widths).T
+                moved = _jitter(self._ordered(points[rows]), directions, rng)
+                blurred[np.ix_(rows, self.space.ordered)] = unstretch(moved, self.offsets).clip(0, 1)
         return blurred
 
     def doubt(self, points: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
