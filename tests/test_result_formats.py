@@ -1,12 +1,14 @@
 """result.json in each of its formats."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
-from advopt import Result
+from advopt import Histogram, Result, calibrate, write_report
 from advopt.errors import StoreError
+from advopt.problems.counts import poisson
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -21,11 +23,19 @@ def test_format_1_loads_and_is_saved_as_format_2_with_nothing_lost(tmp_path):
 def test_format_2_keeps_the_tables_and_the_ranges(tmp_path):
     stored = FIXTURES / "run-format-2" / "result.json"
     result = Result.load(stored)
-    assert result.ranges == {"mu": (-2, 2)}
-    assert result.comparison["mass"].edges.shape == (3, 2)
+    assert result.ranges == {"rate": (1, 6)}
+    assert result.comparison["count"].edges.shape == (3, 2)
     assert str(result.comparison) in str(result)
     result.save(tmp_path / "result.json")
     assert (tmp_path / "result.json").read_text() == stored.read_text()
+
+
+def test_a_fit_to_tables_stored_in_format_2_opens_and_can_be_extended(tmp_path):
+    run = shutil.copytree(FIXTURES / "run-format-2", tmp_path / "run")
+    assert 'alt="Data and simulation in count"' in write_report(run).read_text(encoding="utf-8")
+    table = Histogram("count", [0, 2, 4, 9], [0.2, 0.45, 0.35], [0.01] * 3, normalization="area")
+    extended = calibrate(poisson, table, {"rate": (1, 6)}, budget=2000, directory=run)
+    assert abs(extended.params["rate"] - 3) < 3.5 * extended.errors["rate"] < 0.4
 
 
 def test_a_later_format_is_refused(tmp_path):
