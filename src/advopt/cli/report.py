@@ -37,6 +37,7 @@ def main(arguments: Sequence[str]) -> None:
             options.variations.mkdir(parents=True, exist_ok=True)
         for path, text in cards.items():
             path.write_text(text, encoding="utf-8")
-            print(f"{path} (shortened to stay inside the ranges)" if f"\n! {SHORTENED}" in text else path)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+    for path, text in cards.items():
+        print(f"{path} (shortened to stay inside the ranges)" if f"\n! {SHORTENED}" in text else path)
