@@ -7,8 +7,11 @@ of the particles useful, with Metropolis moves between stages (Del Moral, Doucet
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
+
+from advopt.search.distributions import Gaussian
 
 Density = Callable[[np.ndarray], np.ndarray]
 
@@ -72,6 +75,7 @@ def _next_step(logs: np.ndarray, largest: float) -> float:
     return largest if surplus(top) >= 0 else float(np.exp(brentq(surplus, top - 100, top, xtol=0.01)))
 
 
+@torch.no_grad()
 def _move(
     points: np.ndarray,
     logs: np.ndarray,
@@ -81,11 +85,14 @@ def _move(
     moves: int,
     rng: np.random.Generator,
 ) -> None:
-    """Metropolis moves in place: Gaussian ones in turn with differential evolution."""
+    """Metropolis moves in place: draws from a fitted Gaussian, differential evolution, and Gaussian steps."""
     count, dimension = points.shape
     for move in np.arange(moves) % 6:
         if move == 0:
-            proposed, log_ratio = _gaussian_step(points, rng)
+            gaussian = Gaussian.fit(torch.from_numpy(points))
+            proposed = gaussian.sample(count, rng).numpy()
+            old, new = (gaussian.whiten(torch.from_numpy(p)).square().sum(1) for p in (points, proposed))
+            log_ratio = (new - old).numpy() / 2
         elif move >= 3:  # on this scale there are no bounds, and a parameter that does nothing is normal
             normal = ndtri(points.clip(1e-12, 1 - 1e-12))
             moved, log_ratio = _gaussian_step(normal, rng)
@@ -117,7 +124,6 @@ def _gaussian_step(points: np.ndarray, rng: np.random.Generator) -> tuple[np.nda
     covariances = (halves[::-1] - means).mT @ (halves[::-1] - means) / (count // 2)
     scales = np.linalg.cholesky(covariances + (1e-10 * covariances + 1e-28) * np.eye(dimension))
     old = (halves - means) @ np.linalg.inv(scales).mT
-    # The share of the variance that is drawn anew: all of it, or down to what many dimensions accept.
-    fresh = np.minimum(dimension ** rng.uniform(-1, 0.5, (2, count // 2, 1)), 1)
+    fresh = dimension ** -rng.uniform(0, 1, (2, count // 2, 1))  # the share of the variance drawn anew
     new = np.sqrt(1 - fresh) * old + np.sqrt(fresh) * rng.standard_normal(old.shape)
     return (means + new @ scales.mT).reshape(points.shape), (new**2 - old**2).sum(axis=2).ravel() / 2
