@@ -12,7 +12,7 @@ import advopt
 from advopt import CNN, MLP, CapacitySchedule, Discriminator, Neural, Samples, adaptive_divergence
 from advopt.divergence.capacity import LOG_2, dropout_probability, l2_weight
 from advopt.divergence.family import halves
-from advopt.divergence.neural.callbacks import Anneal, StopOverfitting
+from advopt.divergence.neural.callbacks import AVERAGE_POWER, Anneal, RunningAverage, StopOverfitting
 from advopt.divergence.neural.data import TwoSamples
 from advopt.divergence.neural.devices import VALUE_COST, choose_device, step_work
 from advopt.divergence.neural.particles import DeepSet
@@ -258,3 +258,26 @@ def test_a_subclass_keeps_the_fingerprint_that_stored_runs_have():
             self.width = width
 
     assert fingerprint(Own()).startswith("4328014b299a06a9")
+
+
+def test_the_running_average_favours_late_steps_and_leaves_the_weights_alone():
+    network = nn.Sequential(nn.Linear(1, 1), nn.BatchNorm1d(1))
+    average, tensors = RunningAverage(network), (network[0].weight.data, network[1].running_mean)
+    for step in range(1, 101):
+        for tensor in tensors:
+            tensor.fill_(step)
+        average.update()
+    with average.applied():
+        mean = 1 + 99 * (AVERAGE_POWER + 1) / (AVERAGE_POWER + 2)
+        assert [tensor.item() for tensor in tensors] == pytest.approx([mean, mean], rel=1e-4)
+    assert [tensor.item() for tensor in tensors] == [100, 100]
+
+
+def test_empty_slots_do_not_raise_the_default_r1():
+    rng = np.random.default_rng(0)
+    short = [rng.normal(size=(size, 2)) for size in rng.poisson(3, 100)]
+    strengths = [
+        train(Discriminator(), TwoSamples(*halves(lists, lists, seed=0)), [], steps=1, seed=0).r1_strength
+        for lists in (Samples.of_lists([*short, np.ones((size, 2))]) for size in (1, 200))
+    ]
+    assert strengths[0] == strengths[1] > 0

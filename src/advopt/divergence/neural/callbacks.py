@@ -1,12 +1,14 @@
 """Callbacks that steer a discriminator's training."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, Literal
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from torch import Tensor
+from torch import Tensor, nn
 
 from advopt.divergence.capacity import capacity_at, dropout_probability, l2_weight
 from advopt.divergence.checks import check_option
@@ -20,6 +22,7 @@ WARM_UP = 40  # steps, or one pass if that is fewer; a start at the full rate ca
 HALVINGS = 3  # three halvings of the learning rate settle the noise of the last steps
 FIRST_LOOK, LOOK_GROWTH = 4, 1.3  # in steps: a small sample is learnt by heart within a dozen
 MAX_WATCHED = 4096  # training events read at each look
+AVERAGE_POWER = 8  # step t weighs about t to this power, so the last fifth of the steps count most
 HOPELESS, GRACE = 0.05, 64  # a validation loss this far above its best, after this many steps, stays up
 
 
@@ -131,8 +134,28 @@ class KeepBest(Callback):
         return True
 
 
+class RunningAverage:
+    """A network's weights, averaged over recent steps. That takes out the noise of a high learning rate."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.live = [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+        self.mean, self.steps = [tensor.clone() for tensor in self.live], 0
+
+    def update(self) -> None:
+        self.steps += 1
+        torch._foreach_lerp_(self.mean, self.live, (AVERAGE_POWER + 1) / (AVERAGE_POWER + self.steps))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """For a while, the network has the average weights."""
+        latest = [tensor.clone() for tensor in self.live]
+        torch._foreach_copy_(self.live, self.mean)
+        yield
+        torch._foreach_copy_(self.live, latest)
+
+
 class StopOverfitting(Callback):
-    """Ends on the last weights that were not overfitted.
+    """Ends on the last running average of the weights that was not overfitted.
 
     `KeepBest` would undo a capacity schedule, which raises the loss on purpose. Here, weights are passed over
     only if their validation loss rose while their training loss fell.
@@ -148,13 +171,18 @@ class StopOverfitting(Callback):
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.batches = [batch.to(module.device) for batch in self.batches]
+        self.average = RunningAverage(module.network)
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
     ) -> None:
-        if trainer.global_step < min(self.due, trainer.max_steps):
-            return
-        self.due = math.ceil(LOOK_GROWTH * self.due)
+        self.average.update()
+        if trainer.global_step >= min(self.due, trainer.max_steps):
+            self.due = math.ceil(LOOK_GROWTH * self.due)
+            with self.average.applied():
+                self._look(trainer, module)
+
+    def _look(self, trainer: Trainer, module: Any) -> None:
         training, validation = torch.stack([module.plain_loss(b) for b in self.batches]).tolist()
         if training < self.training and validation > self.validation:
             trainer.should_stop = validation > self.validation + HOPELESS and trainer.global_step >= GRACE

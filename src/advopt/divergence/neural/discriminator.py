@@ -24,6 +24,7 @@ from advopt.divergence.neural.regularizers import (
 from advopt.divergence.scaling import Scaler, is_image
 from advopt.errors import InputError
 from advopt.lists import is_list
+from advopt.samples import Samples
 
 R1_INTERVAL = 4  # R1 costs up to five steps, so it is applied on one in this many, that much stronger
 R1_EVENTS = 64  # and, on inputs, to this many of the batch's events
@@ -153,7 +154,8 @@ class Discriminator(LightningModule):
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         self.prepare_for(data)
         if self.r1 is None and self.r1_on == "inputs" and self.classify and data is not None:
-            self.r1_strength = r1_coefficient(data.training.events[0].numel(), data.training.weights)
+            values = Samples(data.training.events[:1].numpy()).dimension
+            self.r1_strength = r1_coefficient(values, data.training.weights)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["layout"] = (self.scaler.event_shape, self.outputs, self.classify)
