@@ -18,25 +18,27 @@ from harness import print_table, run_seeds
 from problems import PROBLEMS
 from scipy import optimize, stats
 
+from advopt import Samples
 from advopt.space import Space
 
 
 def simulate_at(problem, space, points, size, rng):
-    return [
-        np.asarray(problem.simulate(space.decode(point), size, rng)).reshape(size, -1) for point in points
-    ]
+    return [Samples.of(problem.simulate(space.decode(point), size, rng)).flat for point in points]
 
 
 def professor(problem, observed, rng, passes, shrink, degree, bins):
-    """A polynomial per histogram bin, over anchor points. Each pass narrows the box around the last."""
+    """A polynomial per histogram bin, over anchor points. Each pass narrows the box around the last.
+
+    With no `bins`, the columns are bins already, such as counts of particles.
+    """
     space, data = Space(problem.space), observed.flat
-    # Quantile bins: one histogram of a single column, or a grid over two.
-    levels = np.linspace(0, 1, round(bins ** (1 / data.shape[1])) + 1)[1:-1]
-    edges = [[-np.inf, *np.quantile(values, levels), np.inf] for values in data.T]
     powers = [list(p) for n in range(degree + 1) for p in combinations_with_replacement(range(len(space)), n)]
+    if bins:  # at quantiles: one histogram of a single column, or a grid over two
+        levels = np.linspace(0, 1, round(bins ** (1 / data.shape[1])) + 1)[1:-1]
+        edges = [[-np.inf, *np.quantile(values, levels), np.inf] for values in data.T]
 
     def shares(events):
-        return np.histogramdd(events, edges)[0].ravel() / len(events)
+        return np.histogramdd(events, edges)[0].ravel() / len(events) if bins else events.mean(0, float)
 
     def terms(units):
         return np.stack([(2 * units - 1)[..., power].prod(axis=-1) for power in powers], axis=-1)
@@ -48,7 +50,10 @@ def professor(problem, observed, rng, passes, shrink, degree, bins):
         blocks = simulate_at(problem, space, low + width * units, problem.budget // passes // anchors, rng)
         heights = np.array([shares(block) for block in blocks])
         coefficients = np.linalg.lstsq(terms(units), heights)[0]
-        noise = np.sqrt(target + heights.mean(axis=0) + 1e-3 / bins)
+        if bins:
+            noise = np.sqrt(target + heights.mean(axis=0) + 1e-3 / bins)
+        else:
+            noise = np.sqrt(data.var(0, float) + np.concatenate(blocks).var(0, float))
 
         def misses(unit, coefficients=coefficients, noise=noise):
             return (terms(unit) @ coefficients - target) / noise

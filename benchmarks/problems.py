@@ -179,6 +179,29 @@ def ring_density(params, events):
     return stats.norm.logpdf(radius, params["radius"], 0.1) - np.log(radius)
 
 
+def spectrum(mass, width, share, slope, far, far_share):
+    """Two peaks on a falling background."""
+    background = stats.truncexpon(100 / slope, 0, slope)
+    peaks = [(share, stats.norm(mass, width)), (far_share, stats.norm(far, 3))]
+    return [*peaks, (1 - share - far_share, background)]
+
+
+def yields(strange, baryon, spin, vector, mixing, total):
+    """Counts whose rates are ratios of products of the parameters, as those of hadrons are."""
+    flavours = np.array([2, strange]) / (2 + strange)
+    mesons = np.outer(flavours, [1, vector, mixing * vector]) / (1 + vector + mixing * vector)
+    baryons = (
+        baryon * np.outer(flavours, [1, 3 * spin, 6 * spin * mixing]) / (1 + 3 * spin + 6 * spin * mixing)
+    )
+    return stats.poisson(total * np.append(mesons, baryons) / (1 + baryon))
+
+
+def tilted(turn, x, y, length, width):
+    """A thin ellipse anywhere in the plane, at any angle."""
+    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    return stats.multivariate_normal([x, y], rotation * [length**2, width**2] @ rotation.T)
+
+
 @cache
 def z_decays(features):
     from advopt.problems.z_decays import ZDecays
@@ -244,6 +267,21 @@ DEVELOPMENT = {
         lambda **p: stats.norm(vector(p)[:10], vector(p)[10:]),
         {f"mean{i}": (-2, 2) for i in range(10)} | {f"width{i}": (0.5, 2) for i in range(10)},
         budget=65_536,
+    ),
+    "spectrum": mixture(
+        spectrum,
+        {"mass": (20, 50), "width": (1, 4), "share": (0.1, 0.4), "slope": (15, 80)}
+        | {"far": (60, 90), "far_share": (0.1, 0.4)},
+        budget=65_536,
+    ),
+    "yields": from_scipy(
+        yields,
+        dict.fromkeys(("strange", "baryon", "spin", "mixing"), (0.01, 1))
+        | {"vector": (0.01, 3), "total": (2, 20)},
+        budget=65_536,
+    ),
+    "tilted": from_scipy(
+        tilted, {"turn": (0, 3), "x": (-20, 20), "y": (-20, 20), "length": (1, 3), "width": (0.1, 0.5)}
     ),
     "switched": Problem(
         lambda params, n, rng: switched(**params).rvs(n, random_state=rng),

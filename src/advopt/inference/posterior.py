@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from scipy.stats import chi2
 
-from advopt.inference.expansion import Expansion
 from advopt.inference.likelihood import Likelihood
 from advopt.inference.response import has_many
 from advopt.search.region import Region
+from advopt.search.stretch import log_jacobian, stretch, unstretch
 from advopt.search.tempering import Density, temper, wander
 
 PARTICLES = 400
@@ -19,6 +20,7 @@ FINAL_SNAPSHOTS = 8  # of the particles, which bring the noise of an error down 
 REACH, WIDE_REACH, FINAL_REACH = 1.2, 3.0, 6.0
 SETTLING = 8  # sweeps in which the particles adjust to the response's local variance
 SLOPE_POINTS = 16
+RIVAL_DOUBT = 2.0  # divides the differences in chi-squared between basins, whose volumes are not measured
 LOST = 1e-6  # if no particle has a larger chi-squared probability, they have not found the match
 TENSION = 0.003  # a smaller chi-squared probability means that no parameters reproduce the observed mean
 
@@ -32,24 +34,58 @@ def sample(
     """
     reach = FINAL_REACH if final else WIDE_REACH if has_many(domain) else REACH
     snapshots = FINAL_SNAPSHOTS if final else 1
+    if likelihood.offsets is not None:
+        return _sample_many(likelihood, domain, reach, snapshots, rng)
 
-    def density(likelihood: Likelihood) -> Density:
-        return lambda points: likelihood(points) - 0.5 * (domain.distance(points) / reach) ** 2
+    def tempered(likelihood: Likelihood) -> np.ndarray:
+        density = _density(likelihood, domain, reach)
+        return temper(density, domain.contains, domain.points, PARTICLES, snapshots, rng)
 
-    def tempered(likelihood: Likelihood, snapshots: int) -> np.ndarray:
-        return temper(density(likelihood), domain.contains, domain.points, PARTICLES, snapshots, rng)
-
-    # Where the response is very sharp, its uncertain outskirts can trap every particle on the way in. In many
-    # dimensions they always would, so the particles come in with the variance held at its lowest.
-    if likelihood.caution and isinstance(likelihood.response, Expansion):
-        surest = likelihood.predict(likelihood.points)[1].sum(1).argmin()
-        points = tempered(likelihood.steady(likelihood.points[[surest]]), 1)
-        unanchored = density(_unanchored(likelihood, points))
-        return wander(unanchored, domain.contains, points, SETTLING + snapshots, rng)[SETTLING * PARTICLES :]
-    points = tempered(likelihood, snapshots)
+    points = tempered(likelihood)
     if likelihood.caution and len(likelihood.covariance) and _match(likelihood, points[:PARTICLES]) < LOST:
-        return tempered(likelihood.steady(domain.points), snapshots)
+        # Where the response is very sharp, its uncertain outskirts can trap every particle on the way in.
+        return tempered(likelihood.steady(domain.points))
     return points
+
+
+def _density(likelihood: Likelihood, domain: Region, reach: float) -> Density:
+    return lambda points: likelihood(points) - 0.5 * (domain.distance(points) / reach) ** 2
+
+
+def _sample_many(
+    likelihood: Likelihood, domain: Region, reach: float, snapshots: int, rng: np.random.Generator
+) -> np.ndarray:
+    """For an expansion. Particles move in its stretched parameters, where valleys are straighter.
+
+    In many dimensions, the uncertain outskirts would always trap them, so they come in with the variance held
+    at its lowest. And chance would decide between equal basins, so each is sampled alone.
+    """
+    offsets = np.full(len(domain.space), np.inf)
+    offsets[domain.space.ordered] = likelihood.offsets
+
+    def stretched(likelihood: Likelihood) -> Density:
+        density = _density(likelihood, domain, reach)
+        return lambda points: density(unstretch(points, offsets)) + log_jacobian(points, offsets)
+
+    def of_basin(basin: int) -> np.ndarray:
+        def inside(points: np.ndarray) -> np.ndarray:
+            return domain.contains(unstretch(points, offsets), basin=basin)
+
+        start = stretch(domain.points[domain.contains(domain.points, basin=basin)], offsets)
+        if not likelihood.caution:
+            return temper(stretched(likelihood), inside, start, PARTICLES, snapshots, rng)
+        surest = likelihood.predict(likelihood.points)[1].sum(1).argmin()
+        points = temper(
+            stretched(likelihood.steady(likelihood.points[[surest]])), inside, start, PARTICLES, 1, rng
+        )
+        local = stretched(_unanchored(likelihood, unstretch(points, offsets)))
+        return wander(local, inside, points, SETTLING + snapshots, rng)[SETTLING * PARTICLES :]
+
+    basins = [unstretch(of_basin(basin), offsets).clip(0, 1) for basin in domain.basins]
+    squares = np.array([float(likelihood.terms(points[:PARTICLES])[0].median()) for points in basins])
+    shares = softmax(-0.5 * squares / RIVAL_DOUBT)
+    choices = rng.choice(len(basins), len(basins[0]), p=shares)
+    return np.array(basins)[choices, np.arange(len(choices))]
 
 
 def reconciled(

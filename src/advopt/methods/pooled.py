@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from scipy.stats import qmc
+from threadpoolctl import threadpool_limits
 
 from advopt import seeds
 from advopt.divergence.neural.discriminator import Discriminator
@@ -42,6 +43,9 @@ REVIEWS = 5  # rounds of learning from reused events, before any new ones
 MIN_TESTED = 20  # simulated events, for the fit test
 FIRST_TRY = 8  # with a precision to reach, the first attempt spends this many smallest budgets
 MIN_GROWTH, MAX_GROWTH = 1.6, 4.0  # and each further attempt multiplies the events by a factor between these
+
+# NumPy's threads and torch's take turns here. With both spinning, sixteen cores were five times slower.
+_one_numpy_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 
 class Pooled(Method):
@@ -181,6 +185,7 @@ class PooledRun:
             )
             self.first_event -= min(useful, source.budget)
 
+    @_one_numpy_thread
     def _learn(self, train: bool, steering: int | None) -> Likelihood:
         pool = Pool.gather(self.source.blocks, self.region, self.latest)
         seed = seeds.derive(self.seed, "network", self.source.rounds) if train else None
@@ -193,6 +198,7 @@ class PooledRun:
         points, first = np.unique([block.point for block in self.source.blocks], axis=0, return_index=True)
         return Hazard(points, empty[first])
 
+    @_one_numpy_thread
     def _adapt(self, likelihood: Likelihood, width: float, budget: int, rng: np.random.Generator) -> Estimate:
         """Move the region and the support to the posterior, blurred by a share of what one event resolves."""
         if hazard := self._hazard():
@@ -238,6 +244,7 @@ class PooledRun:
         self.history.append(step)
         self.observer(step)
 
+    @_one_numpy_thread
     def _conclude(self, likelihood: Likelihood) -> Result:
         rng = seeds.generator(self.seed, "conclusion", self.source.rounds)
         domain = self._domain()

@@ -57,6 +57,7 @@ class Region:
                 Gaussian.fit(torch.from_numpy(own if enough else own.mean(axis=0) + shifts))
             )
         self.radius = max(self.size**0.5 + MARGIN, 1.1 * self.distance(points).max())
+        self.basins: list[int] = np.unique(self._locate(points)[0]).tolist()
         snapped = space.snap(points)
         self.choices = {axis: np.unique(snapped[:, axis]) for axis in np.flatnonzero(~space.ordered)}
 
@@ -78,8 +79,11 @@ class Region:
         """From the nearest basin's centre, in its standard deviations."""
         return np.linalg.norm(self._locate(points)[1], axis=1)
 
-    def contains(self, points: np.ndarray, enlarged: float = 1) -> np.ndarray:
-        inside = self.distance(points) <= enlarged * self.radius
+    def contains(self, points: np.ndarray, enlarged: float = 1, basin: int | None = None) -> np.ndarray:
+        nearest, whitened = self._locate(points)
+        inside = np.linalg.norm(whitened, axis=1) <= enlarged * self.radius
+        if basin is not None:
+            inside &= nearest == basin
         for indicator in self._indicators(points):
             inside &= indicator.any(axis=1)
         return inside & self.hazard.safe(points) if self.hazard else inside

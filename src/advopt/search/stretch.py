@@ -22,3 +22,8 @@ def unstretch(stretched: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     inward = np.where(offsets > 0, stretched, 1 - stretched) * np.log1p(1 / size)
     moved = (np.expm1(np.maximum(inward, 0)) + np.minimum(inward, 0)) * size
     return np.where(np.isinf(offsets), stretched, np.where(offsets > 0, moved, 1 - moved))
+
+
+def log_jacobian(stretched: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Of `unstretch` at points (n, d) of the unit cube, up to a constant."""
+    return stretched @ (np.sign(offsets) * np.log1p(1 / np.abs(offsets)))
