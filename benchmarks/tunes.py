@@ -30,7 +30,7 @@ SEEDS = {"shower": 3, "fragmentation": 3, "flavour": 3, "monash20": 2}
 CLOSE = 0.025  # of a parameter's range
 PROFESSOR = [  # the best two of ten set-ups, which were tried on an emulator of these observables
     {"passes": 5, "shrink": 0.5, "degree": 2, "bins": None},
-    {"passes": 8, "shrink": 0.7, "degree": 2, "bins": None},
+    {"passes": 8, "shrink": 0.7, "degree": 1, "bins": None},
 ]
 FRESH_EVENTS = 1_000_000
 MONASH = {

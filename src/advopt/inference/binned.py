@@ -5,23 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.fft import dct
+from scipy.linalg import block_diag
 from scipy.stats import chi2
 
 from advopt.histograms import Histograms
-from advopt.inference.compression import compress
+from advopt.inference.bins import LOOSENESS, Filled, Predictions
+from advopt.inference.compression import responsive
 from advopt.inference.expansion import Expansion
 from advopt.inference.goodness import FitTest
 from advopt.inference.learner import Learner
 from advopt.inference.likelihood import Likelihood
-from advopt.inference.moments import MIN_SIGN, Moments, mean_and_residuals, whitening_of
+from advopt.inference.moments import Moments, local_variances, whitening_of
 from advopt.inference.pool import Pool
+from advopt.inference.response import has_many
 from advopt.samples import Samples
 from advopt.search.region import Region
 from advopt.simulation.source import Block
 
-CHUNK = 16_384  # events whose counts are in memory at a time
-NOISE_EVENTS = 32_768  # of the recent blocks, from which the covariance of the counts is measured
-LOOSENESS = 0.02  # the share of each bin's variance that is added, so that no combination looks exact
+MOST_NOISE = 2.0  # Gaussian processes can follow what a few terms miss, such as a peak that crosses bins
 DISAGREEING = 0.01  # a table with a smaller chi-squared probability is named
 
 
@@ -30,9 +32,14 @@ class Binned(Learner):
 
     def __init__(self, observed: Histograms) -> None:
         self.observed, self.fitted = observed, observed.weights > 0
-        super().__init__(int(self.fitted.sum()), np.inf)
-        self.sums: dict[Block, np.ndarray] = {}
-        self.pool: Pool | None = None
+        super().__init__(sum(table.weight > 0 for table in observed.tables), np.inf)
+        shares = np.sqrt(np.where(self.fitted, observed.weights / observed.weights.max(), 1))
+        self.weighted = observed.covariance / shares / shares[:, None]
+        # Parameters move neighbouring bins together, so a response involves few of each table's waves.
+        sizes = [len(table) for table in observed.tables if table.weight]
+        self.waves = block_diag(*(dct(np.eye(size), norm="ortho") for size in sizes))
+        self.filled: dict[Block, list[Filled]] = {}
+        self.halves: list[Predictions] = []
 
     def table(self, samples: Samples) -> np.ndarray:
         return self.observed.counts(samples)
@@ -40,37 +47,82 @@ class Binned(Learner):
     def learn(
         self, pool: Pool | None, region: Region, network_seed: int | None, steering: int | None
     ) -> Likelihood:
-        self.pool = pool
+        self.halves = []
         if pool is None:
             return Likelihood.flat(region)
-        mismatches, variances, noise = self._blocks(pool)
-        cells, weights = np.ix_(self.fitted, self.fitted), self.observed.weights[self.fitted]
-        whitening = whitening_of(noise[cells])
-        measured, shares = self.observed.covariance[cells], np.sqrt(weights / weights.max())
-        weighted = whitening.T @ (measured / shares / shares[:, None]) @ whitening
-        means = mismatches[:, self.fitted] @ whitening
-        moments = Moments(means, variances, weighted, np.eye(len(weights)), whitening)
-        moments = compress(moments, region.units(region.coordinates(pool.points)), isotropic=False)
+        for block, weights in zip(pool.blocks, pool.weights(), strict=True):
+            if block not in self.filled:
+                self.filled[block] = Filled.halves(self.observed, block.samples, weights)
+        coordinates, filled = region.coordinates(pool.points), [self.filled[block] for block in pool.blocks]
+        self.halves = [
+            Predictions(self.observed, pool, list(half), coordinates) for half in zip(*filled, strict=True)
+        ]
+        moments = self._moments(pool, region)
         self.blind = moments.means.shape[1] < np.sum(region.space.levels == 0)
         if moments.means.size:
             self.observed_events = 1 / np.linalg.eigvalsh(moments.observed_covariance).min()
         likelihood = Likelihood.fit(region, pool.points, moments, final=not steering)
-        if np.ptp(weights) and len(likelihood.covariance):
-            return _with_true_errors(likelihood, measured, pool.points[pool.recent])
+        if np.ptp(self.observed.weights[self.fitted]) and len(likelihood.covariance):
+            return _with_true_errors(likelihood, self.observed.covariance, pool.points[pool.recent])
         return likelihood
+
+    def _moments(self, pool: Pool, region: Region) -> Moments:
+        """Each half of the events chooses the combinations of bins, and the other half measures them.
+
+        On the same events, the bins that fluctuated down would count for more, and noise would pass for slope.
+        """
+        coordinates, (even, odd) = region.coordinates(pool.points), self.halves
+        units = region.units(coordinates)
+        # Ranks resolve the response most finely where most events lie, as a narrow peak needs.
+        variables = np.hstack([units, _ranks(units, pool.sizes)])
+        most_noise = np.inf if has_many(region) else MOST_NOISE
+        found = [self._combinations(half, variables, most_noise) for half in self.halves]
+        # The half that found more sets the order, and the other comes as close to that as it can.
+        lead, noise = max(found, key=lambda matrix: matrix.shape[1]), (even.covariance + odd.covariance) / 2
+        for_odd, for_even = (a @ np.linalg.solve(a.T @ noise @ a, a.T @ noise @ lead) for a in found)
+        projection = (for_even + for_odd) / 2
+
+        every = np.ones_like(pool.recent)
+        scatters, freedom = (
+            even.scatters(for_even, every) + odd.scatters(for_odd, every),
+            even.freedom + odd.freedom,
+        )
+        within = scatters[pool.recent].sum(axis=0) / max(freedom[pool.recent].sum(), 1)
+        within += LOOSENESS * projection.T @ noise @ projection
+        whitening = np.linalg.inv(np.linalg.cholesky(within)).T
+        squares = np.einsum("bij,ij->b", scatters, whitening @ whitening.T) / max(len(within), 1)
+        return Moments(
+            (even.mismatches @ for_even + odd.mismatches @ for_odd) / 2,
+            local_variances(coordinates, squares, freedom) / pool.sizes,
+            projection.T @ self.weighted @ projection,
+            within,
+            projection,
+        ).combined(whitening)
+
+    def _combinations(self, half: Predictions, variables: np.ndarray, most_noise: float) -> np.ndarray:
+        """Those (bins, few) that a fit of the weighted chi-squared would match."""
+        bins = len(self.fitted)
+        whitening = np.zeros((bins, len(self.waves)))
+        whitening[self.fitted] = whitening_of(half.covariance[np.ix_(self.fitted, self.fitted)]) @ self.waves
+        moments = Moments(half.mismatches, half.variances, self.weighted, half.covariance, np.eye(bins))
+        moments, directions = responsive(moments.combined(whitening), variables, most_noise)
+        total = moments.observed_covariance + np.eye(len(self.waves)) / np.sum(2 / half.variances)
+        return whitening @ np.linalg.qr(np.linalg.solve(total, directions))[0]
 
     def test(
         self, likelihood: Likelihood, point: np.ndarray, near: Sequence[Samples], match: float
     ) -> FitTest:
         region = likelihood.region
-        if self.pool is None:
+        if not self.halves:
             comparison = self.observed.compare_events(Samples.concatenate(near))
         else:
-            mismatches, variances, noise = self._blocks(self.pool)
-            colouring = np.linalg.inv(whitening := whitening_of(noise))
-            bins = Expansion(
-                region.units, region.coordinates(self.pool.points), mismatches @ whitening, variances
+            (even, odd), coordinates = self.halves, region.coordinates(likelihood.points)
+            colouring = np.linalg.inv(whitening := whitening_of((even.covariance + odd.covariance) / 2))
+            means, variances = (
+                (even.mismatches + odd.mismatches) / 2 @ whitening,
+                (even.variances + odd.variances) / 4,
             )
+            bins = Expansion(region.units, coordinates, means, variances)
             mean, variance = (part[0].numpy() for part in bins(region.coordinates(point[None]), True))
             comparison = self.observed.compare(
                 self.observed.values + mean @ colouring,
@@ -81,49 +133,10 @@ class Binned(Learner):
         worst = sorted((title for title in chances if chances[title] < DISAGREEING), key=chances.__getitem__)
         return FitTest(comparison.p_value, worst, comparison)
 
-    def _blocks(self, pool: Pool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Prediction minus data (blocks, bins), each block's share of one event's covariance, and that.
 
-        Normalizing is not linear, so it is expanded around the recent blocks' mean.
-        """
-        for block, weights in zip(pool.blocks, pool.weights(), strict=True):
-            if block not in self.sums:
-                self.sums[block] = self._sums(block.samples, weights)
-        sums = np.array([self.sums[block] for block in pool.blocks])
-        means, signs, squares, inflation = sums[:, 0, :-1], sums[:, 0, -1], sums[:, 1, :-1], sums[:, 1, -1]
-        recent = pool.sizes * pool.recent / pool.sizes[pool.recent].sum()
-        sign = max(recent @ signs, MIN_SIGN)
-        centre = recent @ means / sign
-        jacobian = self.observed.jacobian(centre)
-        shifts = (means - signs[:, None] * centre) / sign
-        mismatches = self.observed.predict(centre) - self.observed.values + shifts @ jacobian.T
-
-        scatter, freedom = np.zeros((len(centre), len(centre))), 0
-        for block in np.array(pool.blocks)[pool.recent]:
-            samples = block.samples[: max(NOISE_EVENTS // pool.recent.sum(), 2)]
-            if (weights := samples.event_weights).any():
-                values, weights = self.table(samples) - centre, weights / np.sqrt(np.mean(weights**2))
-                residuals = mean_and_residuals(values, weights)[1]
-                scatter, freedom = scatter + residuals.T @ residuals, freedom + len(samples) - 1
-        # A bin that few events have filled varies at least as if one more had.
-        usual = np.average(squares / inflation[:, None], axis=0, weights=pool.sizes)
-        alone = np.maximum(scatter.diagonal() / freedom, np.minimum(usual, 1) / 4) + 1 / pool.sizes.sum()
-        alone = np.where(usual > 0, np.minimum(alone, 2 * usual + scatter.diagonal() / freedom), alone)
-        covariance = scatter / freedom + np.diag(alone * (LOOSENESS + len(centre) / freedom))
-        noise = jacobian @ covariance @ jacobian.T
-        # Normalizing leaves one combination of a table's bins with no noise at all.
-        floor = LOOSENESS * noise.diagonal() + self.observed.covariance.diagonal() * LOOSENESS
-        return mismatches, inflation / sign**2 / pool.sizes, noise + np.diag(floor)
-
-    def _sums(self, samples: Samples, weights: np.ndarray) -> np.ndarray:
-        """The means of w c and of (w c)^2, for the counts c of each bin and for c = 1."""
-        sums, start = np.zeros((2, len(self.observed) + 1)), 0
-        for part in samples.chunks(CHUNK):
-            counts = np.column_stack([self.table(part), np.ones(len(part), np.float32)])
-            own = weights[start : start + len(part)]
-            sums += np.array([mean_and_residuals(counts, own)[0], own**2 @ counts**2 / len(own)]) * len(own)
-            start += len(part)
-        return sums / len(samples)
+def _ranks(units: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each block and parameter, the share of the events that were simulated at smaller values."""
+    return np.column_stack([(column[:, None] > column) @ sizes for column in units.T]) / sizes.sum()
 
 
 def _with_true_errors(likelihood: Likelihood, measured: np.ndarray, near: np.ndarray) -> Likelihood:

@@ -4,6 +4,8 @@ Each term of the response moves the statistics along one direction. A weak one i
 known to involve few of them. So each direction is shrunk, under a prior that is fitted to it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from advopt.inference.moments import Moments
@@ -14,17 +16,17 @@ PRIOR_SWEEPS, PSEUDO_COUNT = 30, 0.5
 CLEAR = 9.0  # the squared length over its noise that a new direction must keep after shrinking
 
 
-def compress(moments: Moments, units: np.ndarray, isotropic: bool = True) -> Moments:
-    """The same information in few statistics.
+def responsive(moments: Moments, units: np.ndarray, most_noise: float = np.inf) -> tuple[Moments, np.ndarray]:
+    """The moments with less noise along the response, and orthonormal directions (k, few) that hold it.
 
     Args:
         units: The blocks' parameters, in the unit cube.
-        isotropic: Whether the observed mean has the same kind of noise as the blocks. If not, as for a table
-            with systematic errors, the statistics are those that a chi-squared fit would match.
+        most_noise: What the terms miss counts as noise up to this variance, and beyond that as response.
     """
     terms = Terms(units, moments.means, 1 / moments.variances)
     directions, means = np.zeros((moments.means.shape[1], 0)), moments.means
-    for column, scores, noise in zip(terms.basis.T[1:], terms.scores[1:], terms.noise()[1:], strict=True):
+    noises = np.minimum(terms.noise(), most_noise)
+    for column, scores, noise in zip(terms.basis.T[1:], terms.scores[1:], noises[1:], strict=True):
         new = scores - directions @ (directions.T @ scores)
         likely = _shrunk(new, noise)
         likely -= directions @ (directions.T @ likely)
@@ -32,16 +34,7 @@ def compress(moments: Moments, units: np.ndarray, isotropic: bool = True) -> Mom
             directions = np.column_stack([directions, likely / np.linalg.norm(likely)])
             # The direction leans towards these blocks' noise, which would pass for a steeper response.
             means = means - np.outer(column * np.sqrt(moments.variances), new - likely)
-    if not isotropic:
-        total = moments.observed_covariance + np.eye(len(directions)) / np.sum(1 / moments.variances)
-        directions = np.linalg.qr(np.linalg.solve(total, directions))[0]
-    return Moments(
-        means @ directions,
-        moments.variances,
-        directions.T @ moments.observed_covariance @ directions,
-        directions.T @ moments.event_covariance @ directions,
-        moments.projection @ directions,
-    )
+    return replace(moments, means=means), directions
 
 
 def _shrunk(scores: np.ndarray, noise: np.ndarray) -> np.ndarray:

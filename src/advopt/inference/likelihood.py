@@ -93,17 +93,25 @@ class Likelihood:
         squares, volume = self.terms(points)
         return -0.5 * (squares + self.volume_share * volume).numpy()
 
-    def slopes(self, points: np.ndarray) -> Tensor:
-        """Of the response along the region's coordinates, shape (n, coordinates, k)."""
+    def _sides(self, points: np.ndarray) -> Tensor:
+        """Slopes of the response on either side of some points, shape (2, n, coordinates, k)."""
         coordinates = self.region.coordinates(points)
         size = coordinates.shape[1]
-        moved = (coordinates[:, None] + step * np.eye(size) for step in (SLOPE_STEP, -SLOPE_STEP))
-        up, down = (self.response(where.reshape(-1, size), with_variances=False)[0] for where in moved)
-        return (up - down).reshape(len(points), size, len(self.covariance)) / (2 * SLOPE_STEP)
+        steps = np.array([SLOPE_STEP, -SLOPE_STEP])[:, None, None, None]
+        moved = (coordinates[:, None] + steps * np.eye(size)).reshape(-1, size)
+        here, there = (self.response(where, with_variances=False)[0] for where in (coordinates, moved))
+        return (there.reshape(2, len(points), size, here.shape[1]) - here[:, None]) / torch.from_numpy(steps)
+
+    def slopes(self, points: np.ndarray) -> Tensor:
+        """Of the response along the region's coordinates, shape (n, coordinates, k)."""
+        return self._sides(points).mean(0)
 
     def information(self, points: np.ndarray) -> np.ndarray:
-        """One event's Fisher information in the region's coordinates, averaged over some points."""
-        slopes = self.slopes(points)
+        """One event's Fisher information in the region's coordinates, averaged over some points.
+
+        Each side counts alone, or a response that peaks at the points would seem to say nothing.
+        """
+        slopes = self._sides(points).flatten(0, 1)
         return (slopes @ torch.linalg.solve(self.event_covariance, slopes.mT)).mean(0).numpy()
 
     def scores(self, point: np.ndarray) -> np.ndarray:

@@ -37,6 +37,11 @@ class Moments:
     event_covariance: np.ndarray
     projection: np.ndarray
 
+    def combined(self, matrix: np.ndarray) -> "Moments":
+        """Of linear combinations (k, new k) of the statistics."""
+        observed, event = (matrix.T @ c @ matrix for c in (self.observed_covariance, self.event_covariance))
+        return Moments(self.means @ matrix, self.variances, observed, event, self.projection @ matrix)
+
 
 @dataclass(frozen=True)
 class Mean:
@@ -92,7 +97,7 @@ def block_moments(
     projection = _decorrelate(within, within + np.atleast_2d(np.cov(means.T, aweights=pool.sizes)), columns)
     main = projection[:, : max(coordinates.shape[1], columns)]
     squares = np.einsum("bij,ij->b", scatters, main @ main.T) / max(main.shape[1], 1)
-    variances = _noise(pool, coordinates, squares) / pool.sizes
+    variances = local_variances(coordinates, squares, pool.sizes - 1) / pool.sizes
 
     trust = observed.events / (observed.events + TRUSTED_EVENTS * projection.shape[1])
     if settled and not (observed.weighted or sums[:, 2].any()):
@@ -114,11 +119,11 @@ def mean_and_residuals(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndar
     return mean + sizes @ residuals / len(weights) ** 2, residuals
 
 
-def _noise(pool: Pool, coordinates: np.ndarray, squares: np.ndarray) -> np.ndarray:
+def local_variances(coordinates: np.ndarray, squares: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
     """One event's variance near each block. The block's own is correlated with its mean, and is left out."""
     _, near = KDTree(coordinates).query(coordinates, min(NEIGHBOURS + 1, len(coordinates)))
     others = near != np.arange(len(near))[:, None]
-    total, freedom = ((values[near] * others).sum(axis=1) for values in (squares, pool.sizes - 1))
+    total, freedom = ((values[near] * others).sum(axis=1) for values in (squares, freedoms))
     return (total + TRUSTED_EVENTS) / (freedom + TRUSTED_EVENTS)
 
 

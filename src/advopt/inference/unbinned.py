@@ -11,7 +11,7 @@ from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import check_model
 from advopt.divergence.scaling import Scaler, in_chunks
 from advopt.divergence.statistic import fit_statistic
-from advopt.inference.compression import compress
+from advopt.inference.compression import responsive
 from advopt.inference.goodness import FitTest, fit_test
 from advopt.inference.learner import Learner
 from advopt.inference.likelihood import Likelihood
@@ -22,7 +22,9 @@ from advopt.inference.selection import learnt_directions
 from advopt.samples import Samples
 from advopt.search.region import Region
 
-MAX_COLUMNS = 256  # with many parameters, up to this many columns are statistics themselves
+# With many parameters, up to this many columns are statistics themselves. But not more than the root of the
+# number of events: their covariance, measured on the same events as their means, would bias those.
+MAX_COLUMNS = 256
 PER_REFERENCE = 8  # simulated events. With fewer reference events, the folds' offsets would add noise
 
 Part = tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]
@@ -72,7 +74,7 @@ class Unbinned(Learner):
             self.metrics, self.beats_columns = self.network.metrics, True
 
         main, many = varying[: coordinates.shape[1]].sum(), has_many(region)
-        direct = many and events.ndim == 2 and events.shape[1] <= MAX_COLUMNS
+        direct = many and events.ndim == 2 and events.shape[1] <= min(MAX_COLUMNS, len(events) ** 0.5)
         parts = self._with_columns(examples, main) if direct else [self._learnt(examples, main)]
         self.outputs = [output for output, _ in parts]
         simulated = pool.values(np.hstack([values for _, values in parts]), self.statistic)
@@ -82,7 +84,8 @@ class Unbinned(Learner):
             pool, coordinates, simulated, observed, not steering, direct * events.shape[1]
         )
         if direct and moments.means.size:
-            moments = compress(moments, region.units(coordinates))
+            moments, directions = responsive(moments, region.units(coordinates))
+            moments = moments.combined(directions)
         self.blind = moments.means.shape[1] < np.sum(region.space.levels == 0)
         return Likelihood.fit(region, pool.points, moments, final=not steering)
 
