@@ -14,7 +14,7 @@ from problems import DEVELOPMENT, HELD_OUT, PROBLEMS, PROTOCOL
 import advopt
 
 GROUPS = {"headline": PROTOCOL, "development": DEVELOPMENT, "held-out": HELD_OUT}
-FIRST_SEED, FIRST_DEVELOPMENT_SEED = 1000, 2000  # lower seeds were used while designing
+FIRST_SEED = 4000  # lower seeds were used while designing
 SEEDS = {"xor": 40, "swiss-roll": 40, "g-and-k": 20, "alphas": 10, "alignment": 10, "twenty": 3, "million": 5}
 USUAL_SEEDS = 15
 
@@ -40,8 +40,7 @@ def calibrated(name, seed):
 
 
 def seeds_of(name, first=None, count=None):
-    if first is None:
-        first = FIRST_DEVELOPMENT_SEED if name in DEVELOPMENT else FIRST_SEED
+    first = FIRST_SEED if first is None else first
     return range(first, first + (count or SEEDS.get(name, USUAL_SEEDS)))
 
 

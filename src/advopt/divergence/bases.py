@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from advopt.divergence.neural.particles import pool, unpack
-from advopt.divergence.scaling import is_image
 from advopt.divergence.screening import telling_columns
+from advopt.images import is_image
 from advopt.lists import is_list
 
 Basis = Callable[[Tensor], Tensor]

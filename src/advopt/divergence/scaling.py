@@ -7,17 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from advopt import lists
+from advopt.images import is_image
 
 LINEAR_RANGE = 4.0  # beyond this many spreads from the median, the scale is logarithmic
 QUANTILE_VALUES = 1 << 18  # about this many values are read to find medians and spreads
 CHUNK_VALUES = 1 << 20  # `in_chunks` handles about this many values at a time, which stays in cache
 LIST_EVENTS = 16_384  # lists from which a particle's features are measured
-IMAGE_SIDE = 8  # a smaller last two axes are more likely a table, with its own units in each column
-
-
-def is_image(event_shape: tuple[int, ...]) -> bool:
-    """Whether events are (height, width) or (channels, height, width) grids."""
-    return len(event_shape) in (2, 3) and min(event_shape[-2:]) >= IMAGE_SIDE
 
 
 class Scaler(nn.Module):

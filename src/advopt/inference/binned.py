@@ -24,6 +24,8 @@ from advopt.search.region import Region
 from advopt.simulation.source import Block
 
 MOST_NOISE = 2.0  # Gaussian processes can follow what a few terms miss, such as a peak that crosses bins
+NARROW = 0.5  # the share of the region's variance below which the search is closing in
+MISFIT = 2.0  # chi-squared is divided by this before it is called a misfit: a half has twice the noise
 DISAGREEING = 0.01  # a table with a smaller chi-squared probability is named
 
 
@@ -69,14 +71,15 @@ class Binned(Learner):
     def _moments(self, pool: Pool, region: Region) -> Moments:
         """Each half of the events chooses the combinations of bins, and the other half measures them.
 
-        On the same events, the bins that fluctuated down would count for more, and noise would pass for slope.
+        On the same events, bins that fluctuated down would count for more, and noise would pass for slope.
         """
         coordinates, (even, odd) = region.coordinates(pool.points), self.halves
         units = region.units(coordinates)
         # Ranks resolve the response most finely where most events lie, as a narrow peak needs.
         variables = np.hstack([units, _ranks(units, pool.sizes)])
         most_noise = np.inf if has_many(region) else MOST_NOISE
-        found = [self._combinations(half, variables, most_noise) for half in self.halves]
+        narrow = np.mean(region.distance(pool.points[pool.recent]) ** 2) < NARROW * region.size
+        found = [self._combinations(half, variables, most_noise, narrow) for half in self.halves]
         # The half that found more sets the order, and the other comes as close to that as it can.
         lead, noise = max(found, key=lambda matrix: matrix.shape[1]), (even.covariance + odd.covariance) / 2
         for_odd, for_even = (a @ np.linalg.solve(a.T @ noise @ a, a.T @ noise @ lead) for a in found)
@@ -99,7 +102,9 @@ class Binned(Learner):
             projection,
         ).combined(whitening)
 
-    def _combinations(self, half: Predictions, variables: np.ndarray, most_noise: float) -> np.ndarray:
+    def _combinations(
+        self, half: Predictions, variables: np.ndarray, most_noise: float, narrow: bool
+    ) -> np.ndarray:
         """Those (bins, few) that a fit of the weighted chi-squared would match."""
         bins = len(self.fitted)
         whitening = np.zeros((bins, len(self.waves)))
@@ -107,6 +112,14 @@ class Binned(Learner):
         moments = Moments(half.mismatches, half.variances, self.weighted, half.covariance, np.eye(bins))
         moments, directions = responsive(moments.combined(whitening), variables, most_noise)
         total = moments.observed_covariance + np.eye(len(self.waves)) / np.sum(2 / half.variances)
+        if narrow and directions.size:
+            # Where the simulator cannot match the data, the minimum also depends on how the rest changes.
+            rest = np.average(moments.means, axis=0, weights=1 / half.variances)
+            pulls = np.linalg.solve(total, directions)
+            rest -= directions @ np.linalg.solve(pulls.T @ directions, pulls.T @ rest)
+            freedom = len(rest) - directions.shape[1]
+            if freedom and chi2.sf(rest @ np.linalg.solve(total, rest) / MISFIT, freedom) < DISAGREEING:
+                directions = np.column_stack([directions, rest])
         return whitening @ np.linalg.qr(np.linalg.solve(total, directions))[0]
 
     def test(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from advopt import lists
-from advopt.divergence.scaling import is_image
+from advopt.images import is_image
 from advopt.samples import Samples
 
 SHOWN = 6  # columns: two rows of the page

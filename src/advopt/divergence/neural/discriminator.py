@@ -21,8 +21,9 @@ from advopt.divergence.neural.regularizers import (
     r1_penalty,
     twice_differentiable,
 )
-from advopt.divergence.scaling import Scaler, is_image
+from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError
+from advopt.images import is_image
 from advopt.lists import is_list
 from advopt.samples import Samples
 

@@ -1,0 +1,8 @@
+"""Which events are treated as images."""
+
+IMAGE_SIDE = 8  # a smaller last two axes are more likely a table, with its own units in each column
+
+
+def is_image(event_shape: tuple[int, ...]) -> bool:
+    """Whether events are (height, width) or (channels, height, width) grids."""
+    return len(event_shape) in (2, 3) and min(event_shape[-2:]) >= IMAGE_SIDE
