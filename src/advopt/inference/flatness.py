@@ -14,12 +14,11 @@ from advopt.inference.processes import Processes
 MEASURED = 40.0  # the squared slope over its variance that a posterior as wide as the region must show
 CONTRAST = 5.0  # a valley has walls: some other direction is this much better measured
 PINNED = 0.28  # a posterior narrower than this share of the region was confined by the data, not by drift
-COVERED = 0.6  # a posterior this wide, relative to a uniform one along the valley, has not been cut short
 INVOLVED = 0.05  # a parameter takes part if it moves this much, as the fastest one crosses its range
 
 
 def adrift(likelihood: Likelihood, point: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Which parameters lie along a flat direction that the posterior draws do not span."""
+    """Which parameters lie along a flat direction. Along a curved one, the draws may not reach its ends."""
     region = likelihood.region
     found, steps = np.zeros(len(point), dtype=bool), region.real_axes(point)
     # An expansion's posterior is not held near the blocks, and spreads along a valley by itself.
@@ -34,13 +33,8 @@ def adrift(likelihood: Likelihood, point: np.ndarray, draws: np.ndarray) -> np.n
     ratios, vectors = eigh(signal.numpy(), noise.numpy())
     for ratio, direction in zip(ratios, vectors.T @ steps, strict=True):
         direction /= np.abs(direction).max()
-        involved = np.abs(direction) > INVOLVED
-        ends = (np.array([[0], [1]]) - point[involved]) / direction[involved]
-        chord = ends.max(axis=0).min() - ends.min(axis=0).max()
         fastest = np.abs(direction).argmax()
-        spread = draws[:, fastest].std()
-        filled = spread / np.linalg.norm(steps[:, fastest])
-        flat = filled > PINNED and ratio < min(MEASURED * filled**2, ratios.max() / CONTRAST)
-        if flat and spread < COVERED * chord / 12**0.5:
-            found |= involved
+        filled = draws[:, fastest].std() / np.linalg.norm(steps[:, fastest])
+        if filled > PINNED and ratio < min(MEASURED * filled**2, ratios.max() / CONTRAST):
+            found |= np.abs(direction) > INVOLVED
     return found
