@@ -1,5 +1,7 @@
 """The parts of the default method, each against a closed form."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from advopt import Samples, calibrate
 from advopt.divergence.ridge import fit_ridge
 from advopt.divergence.scaling import Scaler
+from advopt.inference.moments import Mean
 from advopt.inference.processes import Processes
 from advopt.methods import rounds
 from advopt.search.basins import find_basins
@@ -78,3 +82,35 @@ def test_scaling_removes_units_and_bounds_outliers(offset, unit):
     )
     assert torch.allclose(plain, moved, atol=1e-3)
     assert plain[-1].tolist() == [plain[:-1, 0].max(), plain[:-1, 1].min()]
+
+
+def test_merging_many_small_blocks_keeps_the_responses_precision():
+    rng = np.random.default_rng(1)
+    where = rng.normal(size=(3000, 2))
+    means = where[:, :1] + 0.2 * where[:, 1:] ** 2 + rng.normal(size=(3000, 1))
+    mean, variance = Processes(where, means, np.ones(3000))(np.zeros((1, 2)), with_variances=True)
+    assert abs(float(mean)) < 3 * float(variance) ** 0.5
+    assert 1 / 3000 < float(variance) < 4 / 3000
+
+
+@given(st.integers(0, 1000), st.booleans())
+def test_a_mean_in_chunks_is_the_weighted_mean_with_its_covariance(seed, weighted):
+    rng = np.random.default_rng(seed)
+    values, weights = 1e6 + rng.normal(size=(50, 2)), rng.normal(1, weighted, 50)
+    with patch("advopt.inference.moments.CHUNK", 16):
+        mean = Mean.of(lambda events: events, Samples(values, weights), 50)
+    shares = weights / weights.sum()
+    terms = shares[:, None] * (values - shares @ values)
+    assert mean.value == pytest.approx(shares @ values, abs=1e-6)
+    assert mean.covariance == pytest.approx(terms.T @ terms, abs=1e-7)
+
+
+def test_events_beyond_the_training_limit_still_count(monkeypatch):
+    def simulate(params, n, rng):
+        return rng.normal(params["mu"], 1, n)
+
+    monkeypatch.setattr("advopt.inference.pool.MAX_TRAINING", 2000)
+    result = calibrate(
+        simulate, simulate({"mu": 0}, 100_000, np.random.default_rng(0)), {"mu": (-2, 2)}, budget=20_000
+    )
+    assert abs(result.params["mu"]) < 3 * result.errors["mu"] < 3 * 1.5 * (1 / 20_000 + 1 / 100_000) ** 0.5

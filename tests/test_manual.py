@@ -16,7 +16,15 @@ from advopt.cli.config import load
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 # The Python blocks of each of these pages, joined, are a program. Other pages show parts of programs.
-PROGRAMS = ["README.md", "data.md", "minimize.md", "particles.md", "pythia.md", "sketching.md"]
+PROGRAMS = [
+    "README.md",
+    "data.md",
+    "histograms.md",
+    "minimize.md",
+    "particles.md",
+    "pythia.md",
+    "sketching.md",
+]
 COMMANDS = {"fit": "fit", "loss": "minimize", "sketch": "minimize", "parameter": "scan", "families": "scan"}
 
 

@@ -9,7 +9,7 @@ from advopt.inference.response import has_many
 from advopt.search.region import Region
 from advopt.simulation.source import Block
 
-MAX_BLOCKS = 1500  # the latest are kept: fitting the response costs the cube of this
+MAX_BLOCKS = 4096  # the latest are kept: each costs a step of a Python loop, and a matrix
 FAR = 2  # times the region's radius; an expansion reaches further than a kernel, and needs those slopes
 MIN_GROUPS = 4  # fewer points cannot be split into training and held-out ones
 MIN_RECENT = 20  # events, beyond one per block, from which the noise is measured

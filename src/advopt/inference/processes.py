@@ -10,10 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 # Smooth or with kinks, and the length in widths of the region, times the root of its dimension.
 SHAPES = [(True, 0.15), (True, 0.4), (True, 0.9), (True, 2.0), (True, 5.0), (False, 2.0)]
+MAX_POINTS = 400  # a fit costs the cube of this; more blocks, as other methods leave behind, are merged
 AMPLITUDES = torch.logspace(-2, 11, 40, dtype=torch.float64)  # relative to the variance of the overall mean
 EXTRA_NOISE = torch.tensor([1, 1.5, 2.5, *(4.0**k for k in range(1, 12))], dtype=torch.float64)
 EXTRA_NOISE_COST = 4.0  # nats; the noise is measured, so more needs evidence
@@ -65,6 +67,8 @@ class Processes:
     def __init__(
         self, coordinates: np.ndarray, means: np.ndarray, variances: np.ndarray, enough: int | None = None
     ) -> None:
+        if len(means) > MAX_POINTS:
+            coordinates, means, variances = _merged(coordinates, means, variances)
         self.coordinates = torch.from_numpy(coordinates)
         precisions = torch.from_numpy(1 / variances)
         root = precisions.sqrt()[:, None]
@@ -125,6 +129,18 @@ class Processes:
             explained = torch.einsum("im,mk,jm->kij", modes, group.reductions, modes)
             covariances[group.outputs] = group.amplitudes[:, None, None] * (signs @ own @ signs.T) - explained
         return signs @ self(where.numpy(), with_variances=False)[0], covariances
+
+
+def _merged(coordinates: np.ndarray, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Half of the points go to the most precise blocks. The others each stand for a few neighbours."""
+    precise, others = np.split(np.argsort(variances, kind="stable"), [MAX_POINTS // 2])
+    centres = coordinates[others[np.linspace(0, len(others) - 1, MAX_POINTS // 2).astype(int)]]
+    labels = np.empty(len(means), dtype=int)
+    labels[precise] = np.arange(len(precise))
+    labels[others] = len(precise) + KDTree(centres).query(coordinates[others])[1]
+    members = (np.unique(labels)[:, None] == labels) / variances
+    totals = members.sum(axis=1)
+    return members @ coordinates / totals[:, None], members @ means / totals[:, None], 1 / totals
 
 
 def _evidence(spectra: Tensor, projections: Tensor) -> Tensor:
