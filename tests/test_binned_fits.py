@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 from advopt import Histogram, Histograms, Pooled, Samples, calibrate
+from advopt.errors import InputError
 
 BUDGET, SPACE = 40_000, {"mu": (-2, 2), "sigma": (0.3, 3)}
 EDGES = np.linspace(-2.5, 3, 12)
@@ -107,3 +108,22 @@ def test_a_parameter_that_no_table_sees_is_unconstrained_and_a_precision_stops_e
     assert not blind.valid and blind.flags[0].startswith("unconstrained")
     early = calibrate(normal, tables, SPACE, budget=10**6, method=Pooled(precision={"mu": 0.02}))
     assert early.errors["mu"] <= 0.02 and early.events < 10**5
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_one_measured_mean_is_fitted_in_any_unit(unit):
+    def lifetimes(params, n, rng):
+        return unit * rng.exponential(params["tau"], n)
+
+    mean = Histogram("mean", [0, 1], [2 * unit], [0.03 * unit], normalization="mean")
+    result = calibrate(lifetimes, Histograms([mean]), {"tau": (0.5, 5)}, budget=10_000)
+    assert result.errors["tau"] == pytest.approx(np.hypot(0.03, 2 / 10_000**0.5), rel=0.25)
+    assert result.valid and abs(result.params["tau"] - 2) < 0.08
+
+
+def test_too_many_bins_are_refused_before_anything_is_simulated(monkeypatch):
+    monkeypatch.setattr("advopt.inference.binned.MAX_BINS", 10)
+    with pytest.raises(InputError, match="11 bins"):
+        calibrate(
+            lambda *_: pytest.fail("it simulated"), Histograms([table(shares(0, 1))]), SPACE, budget=BUDGET
+        )

@@ -9,6 +9,7 @@ from scipy.fft import dct
 from scipy.linalg import block_diag
 from scipy.stats import chi2
 
+from advopt.errors import InputError
 from advopt.histograms import Histograms
 from advopt.inference.bins import LOOSENESS, Filled, Predictions
 from advopt.inference.compression import responsive
@@ -23,6 +24,7 @@ from advopt.samples import Samples
 from advopt.search.region import Region
 from advopt.simulation.source import Block
 
+MAX_BINS = 3000  # every round takes the cube of this
 MOST_NOISE = 2.0  # Gaussian processes can follow what a few terms miss, such as a peak that crosses bins
 NARROW = 0.5  # the share of the region's variance below which the search is closing in
 MISFIT = 2.0  # chi-squared is divided by this before it is called a misfit: a half has twice the noise
@@ -33,6 +35,10 @@ class Binned(Learner):
     """Fits the chi-squared of the tables, with the noise of the simulation added to their covariance."""
 
     def __init__(self, observed: Histograms) -> None:
+        if len(observed) > MAX_BINS:
+            raise InputError(
+                f"the tables have {len(observed):,} bins, but at most {MAX_BINS:,} can be fitted"
+            )
         self.observed, self.fitted = observed, observed.weights > 0
         super().__init__(sum(table.weight > 0 for table in observed.tables), np.inf)
         shares = np.sqrt(np.where(self.fitted, observed.weights / observed.weights.max(), 1))
@@ -85,11 +91,7 @@ class Binned(Learner):
         for_odd, for_even = (a @ np.linalg.solve(a.T @ noise @ a, a.T @ noise @ lead) for a in found)
         projection = (for_even + for_odd) / 2
 
-        every = np.ones_like(pool.recent)
-        scatters, freedom = (
-            even.scatters(for_even, every) + odd.scatters(for_odd, every),
-            even.freedom + odd.freedom,
-        )
+        scatters, freedom = even.scatters(for_even) + odd.scatters(for_odd), even.freedom + odd.freedom
         within = scatters[pool.recent].sum(axis=0) / max(freedom[pool.recent].sum(), 1)
         within += LOOSENESS * projection.T @ noise @ projection
         whitening = np.linalg.inv(np.linalg.cholesky(within)).T
@@ -131,11 +133,8 @@ class Binned(Learner):
         else:
             (even, odd), coordinates = self.halves, region.coordinates(likelihood.points)
             colouring = np.linalg.inv(whitening := whitening_of((even.covariance + odd.covariance) / 2))
-            means, variances = (
-                (even.mismatches + odd.mismatches) / 2 @ whitening,
-                (even.variances + odd.variances) / 4,
-            )
-            bins = Expansion(region.units, coordinates, means, variances)
+            means = (even.mismatches + odd.mismatches) / 2 @ whitening
+            bins = Expansion(region.units, coordinates, means, (even.variances + odd.variances) / 4)
             mean, variance = (part[0].numpy() for part in bins(region.coordinates(point[None]), True))
             comparison = self.observed.compare(
                 self.observed.values + mean @ colouring,

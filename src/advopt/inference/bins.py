@@ -1,5 +1,6 @@
 """Simulated blocks as predictions of the tables' bins, with their noise."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,11 +67,11 @@ class Predictions:
         self.mismatches = tables.predict(self.centre) - tables.values + shifts
 
         freedom = max(self.freedom[pool.recent].sum(), 1)
-        measured = self.scatters(np.eye(len(tables)), pool.recent).sum(axis=0) / freedom
+        residuals = self._residuals(np.eye(len(tables)), np.flatnonzero(pool.recent))
+        measured = sum((part.T @ part for part in residuals), np.zeros_like(tables.covariance)) / freedom
         # A bin that the simulation has hardly filled varies at least as much as one such event would make it.
-        alone = (
-            measured.diagonal() + np.sum(self.jacobian**2, axis=1) / freedom + tables.covariance.diagonal()
-        )
+        counted = np.concatenate([[table.normalization != "mean"] * len(table) for table in tables.tables])
+        alone = measured.diagonal() + self.jacobian**2 @ counted / freedom + tables.covariance.diagonal()
         self.covariance = measured + np.diag(alone * (LOOSENESS + len(tables) / freedom))
         squares = np.array([half.weights @ half.weights for half in halves])
         usual = squares[pool.recent].sum() / max(self.sizes[pool.recent].sum(), 1) or 1
@@ -81,15 +82,13 @@ class Predictions:
         """Of each block's scatter."""
         return np.maximum(self.sizes - 1, 0)
 
-    def scatters(self, projection: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """For combinations (bins, k) of the bins, the chosen blocks' sums (k, k) of squared residuals."""
+    def scatters(self, projection: np.ndarray) -> np.ndarray:
+        """For combinations (bins, k) of the bins, each block's sums (k, k) of squared residuals."""
+        return np.array([part.T @ part for part in self._residuals(projection, range(len(self.halves)))])
+
+    def _residuals(self, projection: np.ndarray, blocks: Iterable[int]) -> Iterator[np.ndarray]:
         linear = self.jacobian.T @ projection
-        scatters = np.zeros((chosen.sum(), projection.shape[1], projection.shape[1]))
-        for scatter, index in zip(scatters, np.flatnonzero(chosen), strict=True):
-            if (half := self.halves[index]).weights.any():
-                size = np.abs(half.weights).mean()
-                residuals = mean_and_residuals(
-                    half.counts @ linear - self.centre @ linear, half.weights / size
-                )[1]
-                scatter += size**2 * residuals.T @ residuals
-        return scatters
+        for half in (self.halves[block] for block in blocks):
+            values = half.counts @ linear - self.centre @ linear
+            size = np.abs(half.weights).mean() if half.weights.any() else 0
+            yield size * mean_and_residuals(values, half.weights / size)[1] if size else values[:0]
