@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch import Callback
+from test_discriminator import Normalized
 from torch import nn
 
 import advopt
@@ -71,12 +72,6 @@ class Waits(Callback):
 
     def after(self):
         return [step for step, waited in enumerate(self.steps) if waited and step]
-
-
-class Normalized(Discriminator):
-    def build(self, event_shape, outputs):
-        hidden = nn.Linear(event_shape[0], 16), nn.BatchNorm1d(16), nn.ReLU(), nn.Dropout(0.1)
-        return nn.Sequential(*hidden, nn.Linear(16, outputs))
 
 
 class Sequential(Discriminator):

@@ -11,11 +11,12 @@ from advopt.errors import InputError
 from advopt.histograms.comparison import Comparison, TableComparison
 from advopt.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
 from advopt.histograms.table import Histogram
+from advopt.means import weighted_mean
 from advopt.mixed import Column, Ragged
 from advopt.names import position
 from advopt.samples import Samples
 
-CHUNK = 16_384  # events whose counts are in memory at a time, when only their mean is wanted
+CHUNK = 16_384  # events whose counts are in memory at a time
 
 
 class Histograms:
@@ -31,6 +32,7 @@ class Histograms:
         errors: Shape (k,), as published but with the theory uncertainty.
         covariance: Shape (k, k), for the difference between `values` and `predict`. It is always invertible.
             In a table of shapes, what the errors say about the area has no effect on that difference.
+        counted: Shape (k,): which bins count entries, and do not hold a mean.
         slices: Each table's bins among the k.
         freedom: The degrees of freedom of the tables whose weight is above 0.
     """
@@ -46,6 +48,7 @@ class Histograms:
         self.slices = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self.values = np.concatenate([table.values for table in self.tables])
         self.weights = np.concatenate([np.full(len(table), table.weight) for table in self.tables])
+        self.counted = np.concatenate([np.full(len(t), t.normalization != "mean") for t in self.tables])
         self.freedom = sum(table.freedom for table in self.tables if table.weight)
 
         measured = self._block_diagonal([table.covariance for table in self.tables])
@@ -177,16 +180,9 @@ class Histograms:
         if (total := samples.event_weights.sum()) <= 0:
             raise InputError("the events' weights must add up to a positive number")
         self.check(samples)
-        mean, lean, products = np.zeros(len(self)), np.zeros(len(self)), np.zeros((len(self), len(self)))
-        for part in samples.chunks(CHUNK):
-            shares = part.event_weights / total
-            terms = shares[:, None] * self.counts(part)
-            mean, lean, products = mean + terms.sum(axis=0), lean + shares @ terms, products + terms.T @ terms
-        # The sum over events of share^2 (counts - mean)(counts - mean)^T, expanded.
-        noise = products - np.outer(lean, mean) - np.outer(mean, lean)
-        noise += np.outer(mean, mean) / samples.effective_size
-        counted = np.concatenate([np.full(len(t), t.normalization != "mean") for t in self.tables])
-        noise += np.diag(counted & (mean == 0)) / samples.effective_size**2  # an empty bin is 0 ± 1 entry
+        chunks = ((self.counts(part), part.event_weights / total) for part in samples.chunks(CHUNK))
+        mean, noise = weighted_mean(chunks, samples.effective_size)
+        noise += np.diag(self.counted & (mean == 0)) / samples.effective_size**2  # an empty bin: 0 ± 1 entry
         jacobian = self.jacobian(mean)
         return self.compare(self.predict(mean), jacobian @ noise @ jacobian.T, fitted)
 

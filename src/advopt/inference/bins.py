@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from advopt.histograms import Histograms
+from advopt.histograms.collection import CHUNK
 from advopt.inference.moments import MIN_SIGN, local_variances, mean_and_residuals
 from advopt.inference.pool import Pool
 from advopt.samples import Samples
 
-CHUNK = 16_384  # events whose counts are in memory at a time
 NOISE_EVENTS = 1024  # of each block, from which noise is measured
 LOOSENESS = 0.02  # the share of each bin's variance that is added, so that no combination looks exact
 
@@ -34,10 +34,11 @@ class Filled:
     @classmethod
     def halves(cls, tables: Histograms, samples: Samples, weights: np.ndarray) -> list["Filled"]:
         """The even events, and the odd ones."""
-        sums, first = np.zeros((2, len(tables) + 1)), tables.counts(samples[:NOISE_EVENTS])
+        sums, first = np.zeros((2, len(tables) + 1)), np.zeros(0)
         shares = np.split(weights, range(CHUNK, len(weights), CHUNK))
         for part, own in zip(samples.chunks(CHUNK), shares, strict=True):
             counts = np.column_stack([tables.counts(part), np.ones(len(part), np.float32)])
+            first = first if first.size else counts[:NOISE_EVENTS, :-1]
             mean, residuals = mean_and_residuals(counts, own)
             sums += len(own) * mean + [2 * residuals[half::2].sum(axis=0) for half in (0, 1)]
         return [
@@ -70,8 +71,9 @@ class Predictions:
         residuals = self._residuals(np.eye(len(tables)), np.flatnonzero(pool.recent))
         measured = sum((part.T @ part for part in residuals), np.zeros_like(tables.covariance)) / freedom
         # A bin that the simulation has hardly filled varies at least as much as one such event would make it.
-        counted = np.concatenate([[table.normalization != "mean"] * len(table) for table in tables.tables])
-        alone = measured.diagonal() + self.jacobian**2 @ counted / freedom + tables.covariance.diagonal()
+        alone = (
+            measured.diagonal() + self.jacobian**2 @ tables.counted / freedom + tables.covariance.diagonal()
+        )
         self.covariance = measured + np.diag(alone * (LOOSENESS + len(tables) / freedom))
         squares = np.array([half.weights @ half.weights for half in halves])
         usual = squares[pool.recent].sum() / max(self.sizes[pool.recent].sum(), 1) or 1

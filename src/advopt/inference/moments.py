@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from advopt.inference.pool import Pool
+from advopt.means import weighted_mean
 from advopt.samples import Samples
 
 MIN_NOVELTY = 0.02  # the share of its variance that a statistic must not have in common with earlier ones
@@ -59,15 +60,12 @@ class Mean:
         if count < len(samples):
             rows = np.sort(np.random.default_rng(0).choice(len(samples), count, replace=False, shuffle=False))
         weights = samples.event_weights[rows]
-        total, origin, sums = weights.sum(), statistic(samples.values[rows[:ORIGIN_EVENTS]]).mean(axis=0), []
-        for part in (slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)):
-            shares = weights[part] / total
-            terms = (statistic(samples.values[rows[part]]) - origin) * shares[:, None]
-            sums.append((terms.sum(axis=0), shares @ terms, terms.T @ terms))
-        first, lean, second = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
+        total, origin = weights.sum(), statistic(samples.values[rows[:ORIGIN_EVENTS]]).mean(axis=0)
+        parts = (slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK))
+        chunks = ((statistic(samples.values[rows[part]]) - origin, weights[part] / total) for part in parts)
         events = total**2 / (weights @ weights)
-        covariance = second - np.outer(lean, first) - np.outer(first, lean) + np.outer(first, first) / events
-        return cls(origin + first, covariance, events, bool(np.ptp(weights)))
+        shift, covariance = weighted_mean(chunks, events)
+        return cls(origin + shift, covariance, events, bool(np.ptp(weights)))
 
 
 def block_moments(
