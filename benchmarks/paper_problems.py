@@ -13,7 +13,7 @@ from problems import PROTOCOL
 
 import advopt
 from advopt import BoostedTrees, Neural
-from advopt.plots import draw_scan
+from advopt.report.plots import draw_scan
 
 POINTS, EVENTS = 18, 8192  # angles, and events in each sample
 DETECTOR_EVENTS, OFFSET = 4096, 0.25

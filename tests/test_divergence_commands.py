@@ -15,7 +15,7 @@ from advopt.cli import main
 from advopt.cli.parsing import new_parser, parse
 from advopt.errors import InputError, SimulatorError
 from advopt.methods.method import Method
-from advopt.plots import scan_figure
+from advopt.report.plots import scan_figure
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 OBSERVED = np.random.default_rng(0).normal(1, 1, 2000)

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from advopt import HistogramFile
+from advopt.data.readers.binned.root import graph_bins
 from advopt.errors import InputError
-from advopt.readers.binned.root import graph_bins
 
 YODA_2 = Path(__file__).parent / "fixtures" / "histograms" / "yoda-2.1.yoda"
 EDGES, VALUES, ERRORS = [[0, 1], [1, 2], [2, 4]], [0.2, 0.3, 0.25], [0.05, 0.03, 0.05]

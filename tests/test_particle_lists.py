@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import advopt
-from advopt import Samples, lists
+from advopt import Samples
+from advopt.data import lists
 from advopt.divergence.bases import bases
 from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from advopt.data.readers import delimited
+from advopt.data.readers.events import EventFile
+from advopt.data.readers.selection import Selection
 from advopt.errors import InputError
-from advopt.readers import delimited
-from advopt.readers.events import EventFile
-from advopt.readers.selection import Selection
 
 CLEAN = "id,kind,mass,pt\n1,G,91.25,10\n2,T,-0.5,20\n3,G,1250.75,30\n"
 EXPECTED = [[91.25, 10], [-0.5, 20], [1250.75, 30]]

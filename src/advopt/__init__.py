@@ -8,6 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from advopt.calibration import calibrate as calibrate
+    from advopt.data.histograms import Histogram as Histogram
+    from advopt.data.histograms import Histograms as Histograms
+    from advopt.data.mixed import Ragged as Ragged
+    from advopt.data.readers.binned.files import HistogramFile as HistogramFile
+    from advopt.data.readers.events import EventFile as EventFile
+    from advopt.data.samples import Samples as Samples
     from advopt.divergence.adaptive import adaptive_divergence as adaptive_divergence
     from advopt.divergence.boosted import BoostedTrees as BoostedTrees
     from advopt.divergence.family import Family as Family
@@ -21,8 +27,6 @@ if TYPE_CHECKING:
     from advopt.divergence.neural.nested import NestedWidths as NestedWidths
     from advopt.divergence.neural.particle_network import ParticleNetwork as ParticleNetwork
     from advopt.errors import AdvoptError as AdvoptError
-    from advopt.histograms import Histogram as Histogram
-    from advopt.histograms import Histograms as Histograms
     from advopt.methods.avo import AVO as AVO
     from advopt.methods.bayesian import Bayesian as Bayesian
     from advopt.methods.nes import NES as NES
@@ -30,14 +34,10 @@ if TYPE_CHECKING:
     from advopt.minimization import Minimizer as Minimizer
     from advopt.minimization import Minimum as Minimum
     from advopt.minimization import minimize as minimize
-    from advopt.mixed import Ragged as Ragged
-    from advopt.readers.binned.files import HistogramFile as HistogramFile
-    from advopt.readers.events import EventFile as EventFile
-    from advopt.report import write_report as write_report
+    from advopt.report.page import write_report as write_report
     from advopt.report.tables import comparison_figure as comparison_figure
     from advopt.result import Result as Result
     from advopt.result import Step as Step
-    from advopt.samples import Samples as Samples
     from advopt.scanning import scan as scan
     from advopt.search.distributions import SearchDistribution as SearchDistribution
     from advopt.simulation.calling import WithCut as WithCut
@@ -55,16 +55,16 @@ if TYPE_CHECKING:
     from advopt.simulation.pythia.particle_lists import particle_lists as particle_lists
     from advopt.simulation.pythia.particles import Particles as Particles
     from advopt.simulation.reuse import Simulated as Simulated
+    from advopt.simulation.variations import eigen_variations as eigen_variations
+    from advopt.sketch.filling import fill as fill
     from advopt.sketch.holes import Comparison as Comparison
     from advopt.sketch.holes import Constant as Constant
     from advopt.sketch.holes import Flag as Flag
     from advopt.sketch.holes import Operator as Operator
     from advopt.sketch.holes import Sketch as Sketch
-    from advopt.sketching import fill as fill
     from advopt.space import Choice as Choice
     from advopt.space import Integer as Integer
     from advopt.space import Real as Real
-    from advopt.variations import eigen_variations as eigen_variations
 
 _HOMES = {
     "Program": "simulation.program",
@@ -91,15 +91,15 @@ _HOMES = {
     "CapacitySchedule": "divergence.neural.callbacks",
     "Pythia": "simulation.pythia.adapter",
     "pythia_card": "simulation.pythia.card",
-    "write_report": "report",
-    "EventFile": "readers.events",
-    "Histogram": "histograms",
-    "Histograms": "histograms",
-    "HistogramFile": "readers.binned.files",
-    "eigen_variations": "variations",
+    "write_report": "report.page",
+    "EventFile": "data.readers.events",
+    "Histogram": "data.histograms",
+    "Histograms": "data.histograms",
+    "HistogramFile": "data.readers.binned.files",
+    "eigen_variations": "simulation.variations",
     "variation_cards": "simulation.pythia.card",
     "comparison_figure": "report.tables",
-    "Ragged": "mixed",
+    "Ragged": "data.mixed",
     "aleph_observables": "simulation.pythia.aleph",
     "Particles": "simulation.pythia.particles",
     "tune_observables": "simulation.pythia.observables",
@@ -112,7 +112,7 @@ _HOMES = {
     "Minimum": "minimization",
     "NES": "methods.nes",
     "SearchDistribution": "search.distributions",
-    "fill": "sketching",
+    "fill": "sketch.filling",
     "Sketch": "sketch.holes",
     "Comparison": "sketch.holes",
     "Operator": "sketch.holes",
@@ -123,7 +123,7 @@ _HOMES = {
     "Integer": "space",
     "Real": "space",
     "Result": "result",
-    "Samples": "samples",
+    "Samples": "data.samples",
     "Step": "result",
 }
 __all__ = list(_HOMES)

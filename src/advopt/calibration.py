@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from advopt import seeds
-from advopt.dashboard import Dashboard
+from advopt.data.histograms import Histogram, Histograms
+from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError
-from advopt.histograms import Histogram, Histograms
 from advopt.methods.method import Method
 from advopt.methods.pooled import Pooled
-from advopt.progress import Progress
-from advopt.report import write_report
+from advopt.report.dashboard import Dashboard
+from advopt.report.page import write_report
+from advopt.report.progress import Progress
 from advopt.result import Observer, Result, Step
-from advopt.runs import RESULT, RunDirectory
-from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.reuse import Simulated, reusable_blocks
+from advopt.simulation.runs import RESULT, RunDirectory
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.workers import Workers
 from advopt.space import Real, Space

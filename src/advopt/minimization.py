@@ -7,9 +7,9 @@ from numbers import Real as Number
 from pathlib import Path
 from typing import Any
 
-from advopt.dashboard import Dashboard
 from advopt.errors import BudgetError, InputError, StoreError
-from advopt.progress import Progress
+from advopt.report.dashboard import Dashboard
+from advopt.report.progress import Progress
 from advopt.result import Observer
 from advopt.search.decoding import Decoder as _Decoder  # noqa: F401 - users' pickled Minimizers name it so
 from advopt.search.minimizer import Minimizer, Minimum

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.histograms import Comparison
 from advopt.errors import StoreError
-from advopt.histograms import Comparison
 
 FORMAT_VERSION = 2  # format 1 lacks `comparison` and `ranges`
 

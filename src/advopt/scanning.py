@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.boosted import BoostedTrees
 from advopt.divergence.checks import check_count
 from advopt.divergence.family import MIN_EVENTS, Divergence, Family, checked_family, checked_halves
 from advopt.divergence.neural.training import check_model
 from advopt.divergence.sample_size import observed_part
 from advopt.errors import BudgetError, InputError, SimulatorError
-from advopt.progress import Progress
+from advopt.report.progress import Progress
 from advopt.result import format_value
-from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
 from advopt.simulation.source import EventSource, Policy
 from advopt.space import Space

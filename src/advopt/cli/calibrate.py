@@ -9,10 +9,10 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from advopt.calibration import calibrate, check_settings
 from advopt.cli.parsing import Observed, config_saver, new_parser, parse
+from advopt.data.histograms import Histograms
+from advopt.data.readers.binned.files import HEPDATA, YODA, HistogramFile
+from advopt.data.samples import Samples
 from advopt.errors import InputError
-from advopt.histograms import Histograms
-from advopt.readers.binned.files import HEPDATA, YODA, HistogramFile
-from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
 
 

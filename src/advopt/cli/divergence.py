@@ -7,8 +7,8 @@ import advopt.divergence.boosted
 import advopt.divergence.grid
 import advopt.divergence.neural.nested  # noqa: F401
 from advopt.cli.parsing import new_parser, parse, read_samples
+from advopt.data.readers.events import EventFile
 from advopt.divergence.adaptive import adaptive_divergence
-from advopt.readers.events import EventFile
 
 
 def main(arguments: Sequence[str]) -> None:

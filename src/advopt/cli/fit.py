@@ -8,12 +8,12 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from advopt.cli.parsing import read_samples
+from advopt.data.readers.events import EventFile
 from advopt.divergence.family import halves
 from advopt.divergence.neural.callbacks import CapacitySchedule
 from advopt.divergence.neural.data import BATCH_SIZE, TwoSamples
 from advopt.divergence.neural.devices import choose_device
 from advopt.divergence.neural.discriminator import Discriminator
-from advopt.readers.events import EventFile
 
 
 class TwoFiles(TwoSamples):

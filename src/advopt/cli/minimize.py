@@ -8,8 +8,8 @@ from advopt.cli.parsing import config_saver, new_parser, parse
 from advopt.errors import InputError
 from advopt.minimization import minimize
 from advopt.simulation.losses import Loss
+from advopt.sketch.filling import fill
 from advopt.sketch.holes import Sketch
-from advopt.sketching import fill
 
 SOURCE = "program.py.txt"  # not importable, as it lacks the imports of the module that it came from
 

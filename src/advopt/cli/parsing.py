@@ -13,11 +13,11 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from advopt.cli import COMMANDS
 from advopt.cli.config import load
+from advopt.data.readers.events import EventFile
+from advopt.data.samples import Samples
 from advopt.errors import AdvoptError, InputError
-from advopt.progress import Progress
-from advopt.readers.events import EventFile
+from advopt.report.progress import Progress
 from advopt.result import Observer, Step
-from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
 from advopt.simulation.pseudodata import pseudo_data
 

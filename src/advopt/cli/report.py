@@ -6,7 +6,7 @@ from pathlib import Path
 
 from advopt.cli import COMMANDS
 from advopt.errors import InputError
-from advopt.report import write_report
+from advopt.report.page import write_report
 from advopt.report.record import Record
 from advopt.simulation.pythia.card import SHORTENED, pythia_card, variation_cards
 

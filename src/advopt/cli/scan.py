@@ -6,7 +6,7 @@ from pathlib import Path
 from advopt.cli.parsing import Observed, new_parser, parse
 from advopt.cli.spreadsheet import as_text
 from advopt.errors import InputError
-from advopt.plots import scan_figure
+from advopt.report.plots import scan_figure
 from advopt.scanning import scan
 from advopt.space import Space
 

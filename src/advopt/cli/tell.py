@@ -8,12 +8,12 @@ from pathlib import Path
 from advopt.cli.ask import offline
 from advopt.cli.calibrate import calibration_parser
 from advopt.cli.parsing import parse
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
 from advopt.errors import InputError
-from advopt.histograms import Histograms
-from advopt.runs import HISTORY, stored_observed
-from advopt.samples import Samples
 from advopt.simulation.calling import Fault, checked
 from advopt.simulation.program import Files
+from advopt.simulation.runs import HISTORY, stored_observed
 from advopt.simulation.source import conformed
 from advopt.simulation.store import EVENTS, Failure, Request, Store
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from advopt.data.images import is_image
+from advopt.data.lists import is_list
 from advopt.divergence.neural.particles import pool, unpack
 from advopt.divergence.screening import telling_columns
-from advopt.images import is_image
-from advopt.lists import is_list
 
 Basis = Callable[[Tensor], Tensor]
 

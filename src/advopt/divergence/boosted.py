@@ -5,12 +5,12 @@ from typing import Literal
 import numpy as np
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.boosters import BOOSTERS, Enough, Library
 from advopt.divergence.capacity import LOG_2, capacity_of, size_at
 from advopt.divergence.checks import check_count, check_option, check_share
 from advopt.divergence.family import Family, Logits, Member, coin_toss, shares
 from advopt.errors import import_extra
-from advopt.samples import Samples
 
 Capacity = Literal["log", "linear", "full"]
 

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.capacity import LOG_2
 from advopt.errors import InputError
 from advopt.result import format_value
-from advopt.samples import Samples
 
 if TYPE_CHECKING:
     from advopt.divergence.neural.discriminator import Discriminator

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from advopt.data.samples import Samples
 from advopt.divergence.checks import check_share
 from advopt.divergence.family import Family, Logits, Member, checked_family
 from advopt.errors import InputError
-from advopt.samples import Samples
 
 THRESHOLD_CHECKS = 21  # capacities at which a user's threshold is checked
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from advopt.data.samples import Samples
 from advopt.divergence.capacity import LOG_2
 from advopt.divergence.family import Divergence, Family, Halves, usable
-from advopt.samples import Samples
 
 Sizing = Literal["growth", "bisection"]
 Status = Literal["agreed", "budget", "observed"]

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from advopt import lists
-from advopt.images import is_image
+from advopt.data import lists
+from advopt.data.images import is_image
 
 LINEAR_RANGE = 4.0  # beyond this many spreads from the median, the scale is logarithmic
 QUANTILE_VALUES = 1 << 18  # about this many values are read to find medians and spreads

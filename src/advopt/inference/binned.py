@@ -9,8 +9,9 @@ from scipy.fft import dct
 from scipy.linalg import block_diag
 from scipy.stats import chi2
 
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
 from advopt.errors import InputError
-from advopt.histograms import Histograms
 from advopt.inference.bins import LOOSENESS, Filled, Predictions
 from advopt.inference.compression import responsive
 from advopt.inference.expansion import Expansion
@@ -20,7 +21,6 @@ from advopt.inference.likelihood import Likelihood
 from advopt.inference.moments import Moments, local_variances, whitening_of
 from advopt.inference.pool import Pool
 from advopt.inference.response import has_many
-from advopt.samples import Samples
 from advopt.search.region import Region
 from advopt.simulation.source import Block
 

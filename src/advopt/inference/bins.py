@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from advopt.histograms import Histograms
-from advopt.histograms.collection import CHUNK
+from advopt.data.histograms import Histograms
+from advopt.data.histograms.collection import CHUNK
+from advopt.data.samples import Samples
 from advopt.inference.moments import MIN_SIGN, local_variances, mean_and_residuals
 from advopt.inference.pool import Pool
-from advopt.samples import Samples
 
 NOISE_EVENTS = 1024  # of each block, from which noise is measured
 LOOSENESS = 0.02  # the share of each bin's variance that is added, so that no combination looks exact

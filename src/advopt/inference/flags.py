@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from advopt.data.samples import Samples
 from advopt.inference.estimate import Estimate
 from advopt.inference.goodness import FitTest
 from advopt.inference.likelihood import Likelihood
 from advopt.result import format_value
-from advopt.samples import Samples
 from advopt.simulation.source import Block
 from advopt.simulation.store import Failure
 

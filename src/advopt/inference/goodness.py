@@ -13,14 +13,14 @@ import torch
 from scipy.stats import norm
 
 from advopt import seeds
+from advopt.data.histograms import Comparison
+from advopt.data.samples import Samples
 from advopt.divergence.examples import REFERENCE_EVENTS, Examples
 from advopt.divergence.neural.crossfit import CrossFit
 from advopt.divergence.neural.data import balanced_weights
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.scaling import in_chunks
 from advopt.divergence.statistic import fit_statistic
-from advopt.histograms import Comparison
-from advopt.samples import Samples
 
 MAX_RATIO = 3  # more events on one side than this times the other's add little power
 MAX_EVENTS = 200_000  # per side

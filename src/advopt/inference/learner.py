@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from advopt.data.samples import Samples
 from advopt.inference.goodness import FitTest
 from advopt.inference.likelihood import Likelihood
 from advopt.inference.pool import Pool
-from advopt.samples import Samples
 from advopt.search.region import Region
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from advopt.data.means import weighted_mean
+from advopt.data.samples import Samples
 from advopt.inference.pool import Pool
-from advopt.means import weighted_mean
-from advopt.samples import Samples
 
 MIN_NOVELTY = 0.02  # the share of its variance that a statistic must not have in common with earlier ones
 NOISE_FLOOR = 1e-8  # relative to the total variance, for statistics that are constant within blocks

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.examples import REFERENCE_EVENTS, Examples
 from advopt.divergence.neural.crossfit import CrossFit
 from advopt.divergence.neural.discriminator import Discriminator
@@ -19,7 +20,6 @@ from advopt.inference.moments import Mean, block_moments
 from advopt.inference.pool import MAX_TRAINING, Pool
 from advopt.inference.response import has_many
 from advopt.inference.selection import learnt_directions
-from advopt.samples import Samples
 from advopt.search.region import Region
 
 # With many parameters, up to this many columns are statistics themselves. But not more than the root of the

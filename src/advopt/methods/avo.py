@@ -16,13 +16,13 @@ import numpy as np
 import torch
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.checks import check_share
 from advopt.divergence.family import Family, Member, split, usable
 from advopt.divergence.neural.family import Neural
 from advopt.divergence.sample_size import UNKNOWN
 from advopt.errors import InputError
 from advopt.methods.handover import RESERVE, Guess, SearchThenPool
-from advopt.samples import Samples
 from advopt.search.discrete import BoundedInteger
 from advopt.search.distributions import SeparableGaussian, array
 from advopt.search.product import Product

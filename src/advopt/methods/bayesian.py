@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from advopt.data.samples import Samples
 from advopt.divergence.boosted import BoostedTrees
 from advopt.divergence.checks import check_count, check_option
 from advopt.divergence.family import Family
 from advopt.divergence.sample_size import Sizing
 from advopt.methods.handover import RESERVE, Guess, SearchThenPool
 from advopt.methods.objective import Objective
-from advopt.samples import Samples
 from advopt.search.bayesian import BayesianOptimizer
 from advopt.search.optimizer import SearchMethod
 from advopt.simulation.source import EventSource

@@ -9,6 +9,7 @@ from numbers import Real
 import numpy as np
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.family import Family, checked_family
 from advopt.divergence.sample_size import SMALLEST
 from advopt.errors import BudgetError, InputError
@@ -16,7 +17,6 @@ from advopt.inference.unbinned import Unbinned
 from advopt.methods.method import Method
 from advopt.methods.pooled import Pooled, PooledRun
 from advopt.result import Observer, Result, Step
-from advopt.samples import Samples
 from advopt.search.distributions import mirror
 from advopt.simulation.source import EventSource, ReplayError
 from advopt.space import Space

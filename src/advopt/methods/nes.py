@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from advopt.data.samples import Samples
 from advopt.divergence.boosted import BoostedTrees
 from advopt.divergence.family import Family
 from advopt.methods.handover import RESERVE, Guess, SearchThenPool
 from advopt.methods.objective import Objective
-from advopt.samples import Samples
 from advopt.search.nes import Evolution, smallest_population
 from advopt.search.optimizer import SearchMethod
 from advopt.search.strategy import Strategy

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.family import Family, split
 from advopt.divergence.sample_size import SMALLEST, Sized, Sizing, sized_divergence
 from advopt.methods.handover import Guess
-from advopt.samples import Samples
 from advopt.search.optimizer import Optimizer
 from advopt.simulation.source import EventSource
 

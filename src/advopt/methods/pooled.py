@@ -13,9 +13,10 @@ from scipy.stats import qmc
 from threadpoolctl import threadpool_limits
 
 from advopt import seeds
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.errors import InputError, SimulatorError
-from advopt.histograms import Histograms
 from advopt.inference import posterior
 from advopt.inference.binned import Binned
 from advopt.inference.estimate import Estimate
@@ -28,7 +29,6 @@ from advopt.inference.unbinned import Unbinned
 from advopt.methods import rounds
 from advopt.methods.method import Method
 from advopt.result import Observer, Result, Step
-from advopt.samples import Samples
 from advopt.search.basins import balanced, find_basins, spread_out
 from advopt.search.hazard import Hazard
 from advopt.search.region import Region

@@ -1,5 +1,1 @@
-"""report.html: one self-contained page about a run, made from its directory alone."""
-
-from advopt.report.page import write_report
-
-__all__ = ["write_report"]
+"""What shows a run: its progress bar, its TensorBoard logs, and report.html."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from advopt import lists
-from advopt.images import is_image
-from advopt.samples import Samples
+from advopt.data import lists
+from advopt.data.images import is_image
+from advopt.data.samples import Samples
 
 SHOWN = 6  # columns: two rows of the page
 WORST = 2  # of them are those that agree least; the others are those that the fit moved most

@@ -10,14 +10,14 @@ import matplotlib
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
+from advopt.data.histograms import Histograms
 from advopt.errors import StoreError
-from advopt.histograms import Histograms
 from advopt.report import figures, tables
 from advopt.report.comparison import SHOWN, telling_comparisons
 from advopt.report.record import Record
 from advopt.result import Result, format_value
 from advopt.simulation.pythia.card import is_setting, pythia_card
-from advopt.variations import real_correlations
+from advopt.simulation.variations import real_correlations
 
 REPORT = "report.html"
 MAX_CONVERGENCE, MAX_CONTOURS, MAX_FAILURES = 24, 3, 20  # keep the page short and quick to draw

@@ -9,11 +9,11 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
 from advopt.errors import StoreError
-from advopt.histograms import Histograms
 from advopt.result import Result, Step
-from advopt.runs import HISTORY, RESULT, stored_observed
-from advopt.samples import Samples
+from advopt.simulation.runs import HISTORY, RESULT, stored_observed
 from advopt.simulation.source import conformed
 from advopt.simulation.store import EVENTS, REUSED, Failure, Request, Store
 

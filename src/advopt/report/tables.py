@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from advopt.data.histograms import Comparison, TableComparison
 from advopt.errors import InputError
-from advopt.histograms import Comparison, TableComparison
 from advopt.report.figures import BLUE, GREY, MARGINS, WIDTH, address, new_figure
 from advopt.result import Result
 

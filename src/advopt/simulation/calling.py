@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError
-from advopt.samples import Samples
 from advopt.space import Params, Space
 
 Simulator = Callable[..., Any]

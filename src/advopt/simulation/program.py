@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.readers.events import EventFile
+from advopt.data.samples import Samples
 from advopt.errors import InputError
-from advopt.readers.events import EventFile
-from advopt.samples import Samples
 from advopt.simulation.calling import TAIL, ProgramError, integer_seed
 from advopt.simulation.workers import check_workers
 from advopt.space import Params, Space

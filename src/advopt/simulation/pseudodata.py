@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError
-from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.source import EventSource, Policy

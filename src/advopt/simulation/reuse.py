@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from advopt.data.readers.events import EventFile
+from advopt.data.samples import Samples
 from advopt.errors import InputError
-from advopt.readers.events import EventFile
-from advopt.samples import Samples
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.source import Block

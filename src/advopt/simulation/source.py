@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from advopt import seeds
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
-from advopt.histograms import Histograms
-from advopt.samples import Samples
 from advopt.simulation.calling import Fault, Simulator, call, check_simulator
 from advopt.simulation.store import REUSED, Failure, Request, Store
 from advopt.simulation.workers import CrashError, Workers, check_workers, local_workers

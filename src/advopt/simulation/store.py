@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from advopt.data.samples import Samples
 from advopt.errors import StoreError
-from advopt.samples import Samples
 from advopt.simulation.calling import Fault, integer_seed
 
 FORMAT_VERSION = 1

@@ -1,1 +1,1 @@
-"""Program sketches: holes, their loss, and the filled source. `advopt.sketching` does the search."""
+"""Program sketches: holes, their loss, and the filled source. `advopt.sketch.filling` does the search."""

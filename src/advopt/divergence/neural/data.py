@@ -8,9 +8,9 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
+from advopt.data.samples import Samples
 from advopt.divergence.family import shares
 from advopt.divergence.scaling import Scaler, in_chunks
-from advopt.samples import Samples
 
 BATCH_SIZE = 256  # Lightning's cost per step outweighs the arithmetic of smaller batches
 

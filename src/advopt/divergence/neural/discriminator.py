@@ -9,6 +9,9 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional
 
+from advopt.data.images import is_image
+from advopt.data.lists import is_list
+from advopt.data.samples import Samples
 from advopt.divergence.capacity import LOG_2
 from advopt.divergence.neural import networks
 from advopt.divergence.neural.data import Batch, EventData
@@ -23,9 +26,6 @@ from advopt.divergence.neural.regularizers import (
 )
 from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError
-from advopt.images import is_image
-from advopt.lists import is_list
-from advopt.samples import Samples
 
 R1_INTERVAL = 4  # R1 costs up to five steps, so it is applied on one in this many, that much stronger
 R1_EVENTS = 64  # and, on inputs, to this many of the batch's events

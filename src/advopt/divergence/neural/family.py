@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from advopt import seeds
+from advopt.data.samples import Samples
 from advopt.divergence.family import Family, Logits, Member, usable
 from advopt.divergence.neural.callbacks import (
     Anneal,
@@ -18,7 +19,6 @@ from advopt.divergence.neural.data import BATCH_SIZE, EventData, TwoSamples, lab
 from advopt.divergence.neural.discriminator import Discriminator, checked_model
 from advopt.divergence.neural.training import predict, train
 from advopt.divergence.scaling import Scaler
-from advopt.samples import Samples
 
 PASSES = 30  # over the training events, within these limits on steps:
 MIN_STEPS, MAX_STEPS = 300, 1500

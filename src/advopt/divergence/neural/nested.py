@@ -1,11 +1,11 @@
 """The family of nested models (Eq. 3): networks of growing width."""
 
+from advopt.data.samples import Samples
 from advopt.divergence.capacity import size_at
 from advopt.divergence.checks import check_count
 from advopt.divergence.family import Family, Logits, coin_toss
 from advopt.divergence.neural.discriminator import MLP
 from advopt.divergence.neural.family import Neural
-from advopt.samples import Samples
 
 
 class NestedWidths(Family):

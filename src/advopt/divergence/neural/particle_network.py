@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import nn
 
+from advopt.data.lists import is_list
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.particles import HIDDEN, WIDTH, DeepSet
 from advopt.errors import InputError
-from advopt.lists import is_list
 
 
 class ParticleNetwork(Discriminator):

@@ -1,6 +1,6 @@
 """Networks on lists of particles: f(sum over particles of g(particle)), which no order can change.
 
-The form is that of Deep Sets (Zaheer et al., 2017). `advopt.lists` describes how events are packed.
+The form is that of Deep Sets (Zaheer et al., 2017). `advopt.data.lists` describes how events are packed.
 """
 
 from torch import Tensor, nn

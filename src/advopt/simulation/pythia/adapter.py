@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError, import_extra
-from advopt.samples import Samples
 from advopt.simulation.calling import integer_seed
 from advopt.simulation.pythia import settings as cards
 from advopt.simulation.pythia.particles import Particles

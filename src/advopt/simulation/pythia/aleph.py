@@ -6,8 +6,8 @@ K0S and strange baryons, which Pythia decays by default.
 
 import numpy as np
 
-from advopt.mixed import Ragged
-from advopt.samples import Samples
+from advopt.data.mixed import Ragged
+from advopt.data.samples import Samples
 from advopt.simulation.pythia import event_shapes
 from advopt.simulation.pythia.particles import Particles
 

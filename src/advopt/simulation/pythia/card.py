@@ -8,7 +8,7 @@ from advopt.errors import InputError
 from advopt.result import Result, format_value
 from advopt.simulation.pythia.adapter import Pythia
 from advopt.simulation.pythia.settings import is_tune, setting
-from advopt.variations import eigen_variations
+from advopt.simulation.variations import eigen_variations
 
 SHORTENED = "Shortened from"
 _NAME = re.compile(r"[A-Za-z0-9]+(:\w+)+", re.ASCII)  # an argument of `features` never has a colon

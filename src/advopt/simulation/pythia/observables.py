@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from advopt.samples import Samples
+from advopt.data.samples import Samples
 from advopt.simulation.pythia import event_shapes
 from advopt.simulation.pythia.particles import Particles
 

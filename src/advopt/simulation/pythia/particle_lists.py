@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from advopt import lists
-from advopt.samples import Samples
+from advopt.data import lists
+from advopt.data.samples import Samples
 from advopt.simulation.pythia.event_shapes import thrust
 from advopt.simulation.pythia.particles import Particles
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from advopt import lists
+from advopt.data import lists
+from advopt.data.histograms.comparison import Comparison, TableComparison
+from advopt.data.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
+from advopt.data.histograms.table import Histogram
+from advopt.data.means import weighted_mean
+from advopt.data.mixed import Column, Ragged
+from advopt.data.names import position
+from advopt.data.samples import Samples
 from advopt.errors import InputError
-from advopt.histograms.comparison import Comparison, TableComparison
-from advopt.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
-from advopt.histograms.table import Histogram
-from advopt.means import weighted_mean
-from advopt.mixed import Column, Ragged
-from advopt.names import position
-from advopt.samples import Samples
 
 CHUNK = 16_384  # events whose counts are in memory at a time
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeVar
 
+from advopt.data.readers.numerals import is_numeral, is_word
 from advopt.errors import InputError
-from advopt.readers.numerals import is_numeral, is_word
 
 SEPARATORS = ("\t", ";", ",", "|", " ")  # a later one can occur inside the fields of an earlier one
 _COMMENT = re.compile(r"\s*#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|###+\s*[,;])")  # not a spreadsheet's error

@@ -10,15 +10,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from advopt.data.names import position, suspects
+from advopt.data.readers.arrays import open_hdf5, open_npy, open_npz
+from advopt.data.readers.delimited import Delimited
+from advopt.data.readers.numerals import is_word
+from advopt.data.readers.parquet import Parquet
+from advopt.data.readers.root import Root
+from advopt.data.readers.selection import Selection
+from advopt.data.readers.tables import Table, check_size
 from advopt.errors import InputError, MissingExtraError
-from advopt.names import position, suspects
-from advopt.readers.arrays import open_hdf5, open_npy, open_npz
-from advopt.readers.delimited import Delimited
-from advopt.readers.numerals import is_word
-from advopt.readers.parquet import Parquet
-from advopt.readers.root import Root
-from advopt.readers.selection import Selection
-from advopt.readers.tables import Table, check_size
 
 BINARY: dict[str, Callable[[Path, str | None, ExitStack], Table]] = {
     ".npy": open_npy, ".npz": open_npz, ".parquet": Parquet, ".pq": Parquet,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from advopt.data.names import plain, position
 from advopt.errors import InputError
-from advopt.names import plain, position
 
 TOTAL = "total"
 _TOTAL = re.compile(r"tot(al)?([ _](err(or)?|unc(ert(ainty)?)?))?\.?")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.readers.tables import Table, only
 from advopt.errors import InputError, import_extra
-from advopt.readers.tables import Table, only
 
 TABLE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "RNTuple")
 

@@ -9,14 +9,14 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from advopt.data.histograms import Histogram, Histograms
+from advopt.data.histograms.table import Normalization
+from advopt.data.readers.binned.bins import Bins, Source, around
+from advopt.data.readers.binned.hepdata import HepData
+from advopt.data.readers.binned.root import RootObjects
+from advopt.data.readers.binned.text import TextTable
+from advopt.data.readers.binned.yoda import Yoda
 from advopt.errors import InputError, MissingExtraError
-from advopt.histograms import Histogram, Histograms
-from advopt.histograms.table import Normalization
-from advopt.readers.binned.bins import Bins, Source, around
-from advopt.readers.binned.hepdata import HepData
-from advopt.readers.binned.root import RootObjects
-from advopt.readers.binned.text import TextTable
-from advopt.readers.binned.yoda import Yoda
 
 YODA = (".yoda", ".yoda.gz", ".yoda1", ".yoda1.gz")
 HEPDATA = (".yaml", ".yml", ".zip", ".tar", ".tar.gz", ".tgz")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.readers.binned.bins import TOTAL, Bins, Source, around, between, both_ways, refuse_columns
+from advopt.data.readers.tables import only
 from advopt.errors import import_extra
-from advopt.readers.binned.bins import TOTAL, Bins, Source, around, between, both_ways, refuse_columns
-from advopt.readers.tables import only
 
 
 class RootObjects(Source):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from advopt.data.readers.tables import Table
 from advopt.errors import import_extra
-from advopt.readers.tables import Table
 
 
 class Parquet(Table):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from advopt.data.names import plain, position
+from advopt.data.readers.binned.bins import TOTAL, Bins, Source, both_ways
+from advopt.data.readers.delimited import Delimited
+from advopt.data.readers.numerals import is_word
 from advopt.errors import InputError
-from advopt.names import plain, position
-from advopt.readers.binned.bins import TOTAL, Bins, Source, both_ways
-from advopt.readers.delimited import Delimited
-from advopt.readers.numerals import is_word
 
 _EDGE = "((x|bin|edge)[ _]?)?({})([ _]?edge)?"
 _ROLES = (

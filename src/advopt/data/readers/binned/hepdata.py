@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import yaml
 
+from advopt.data.readers.binned.bins import Bins, Source, both_ways, place
+from advopt.data.readers.tables import only
 from advopt.errors import InputError
-from advopt.readers.binned.bins import Bins, Source, both_ways, place
-from advopt.readers.tables import only
 
 SUBMISSION = "submission.yaml"
 MISSING = ("-", "")

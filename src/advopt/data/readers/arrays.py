@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.readers.tables import Table, check_size, only
 from advopt.errors import InputError, import_extra
-from advopt.readers.tables import Table, check_size, only
 
 
 class Array(Table):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.mixed import Column, Ragged
 from advopt.errors import InputError
-from advopt.mixed import Column, Ragged
 
 
 def column_names(data: Any) -> list[Any] | None:

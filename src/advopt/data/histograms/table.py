@@ -5,10 +5,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from advopt.containers import numbers
+from advopt.data.containers import numbers
+from advopt.data.histograms.covariance import completed, square
+from advopt.data.mixed import Column, Ragged
 from advopt.errors import InputError
-from advopt.histograms.covariance import completed, square
-from advopt.mixed import Column, Ragged
 
 Normalization = Literal["event", "area", "mean"]
 SEAM = 1e-3  # of a bin's width: a smaller gap or overlap comes from rounded edges

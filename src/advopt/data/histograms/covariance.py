@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from advopt.containers import numbers
+from advopt.data.containers import numbers
 from advopt.errors import InputError
 
 ROUNDING = 0.1  # relative: published errors have as few as two digits, and need not match a matrix exactly

@@ -8,9 +8,18 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from advopt.data.readers.binned.bins import (
+    TOTAL,
+    Bins,
+    Source,
+    around,
+    between,
+    both_ways,
+    place,
+    refuse_columns,
+)
+from advopt.data.readers.tables import only
 from advopt.errors import InputError
-from advopt.readers.binned.bins import TOTAL, Bins, Source, around, between, both_ways, place, refuse_columns
-from advopt.readers.tables import only
 
 _BEGIN = re.compile(r"^(?:# *)?BEGIN YODA_(\S+?)(?:_V\d+)?[ \t]+(.+?)[ \t]*$", re.MULTILINE)
 _END = re.compile(r"^(?:# *)?END YODA_", re.MULTILINE)

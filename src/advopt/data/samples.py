@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from advopt import containers, lists, mixed
-from advopt.containers import numbers
+from advopt.data import containers, lists, mixed
+from advopt.data.containers import numbers
+from advopt.data.mixed import Column, Ragged
+from advopt.data.names import matches, position, suspects
 from advopt.errors import InputError
-from advopt.mixed import Column, Ragged
-from advopt.names import matches, position, suspects
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Samples:
 
     Attributes:
         values: Shape (n, ...). One number per event, shape (n,), is kept as (n, 1). Lists of particles
-            are packed as `advopt.lists` describes, and a mixture of numbers and lists as `advopt.mixed` does.
+            are packed as `lists.py` describes, and a mixture of numbers and lists as `mixed.py` does.
         weights: Shape (n,), or None for equal weights. Some may be negative.
         columns: One name per column, for values of shape (n, d), or one per feature of a particle.
     """

@@ -1,12 +1,15 @@
 """Pictures of results. They are drawn without pyplot, so they need no display and leave no global state."""
 
+from typing import TYPE_CHECKING
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from advopt.scanning import Scan
+if TYPE_CHECKING:
+    from advopt.scanning import Scan
 
 
-def draw_scan(axes: Axes, scan: Scan, *, logarithmic: bool = False) -> None:
+def draw_scan(axes: Axes, scan: "Scan", *, logarithmic: bool = False) -> None:
     """Each family's divergence along the parameter, with its standard error."""
     numeric = all(type(value) in (int, float) for value in scan.values)
     places = scan.values if numeric else range(len(scan.values))
@@ -32,7 +35,7 @@ def draw_scan(axes: Axes, scan: Scan, *, logarithmic: bool = False) -> None:
     axes.set_ylim(bottom=0)
 
 
-def scan_figure(scan: Scan, *, logarithmic: bool = False) -> Figure:
+def scan_figure(scan: "Scan", *, logarithmic: bool = False) -> Figure:
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     draw_scan(figure.subplots(), scan, logarithmic=logarithmic)
     return figure

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from advopt.data.readers import numerals
+from advopt.data.readers.layout import Layout, fields
+from advopt.data.readers.tables import Table, check_size
 from advopt.errors import InputError
-from advopt.readers import numerals
-from advopt.readers.layout import Layout, fields
-from advopt.readers.tables import Table, check_size
 
 MAX_BYTES = 4_000_000_000  # text is parsed at about 100 MB a second; larger tables belong in a binary format
 CHUNK = 1 << 22  # characters parsed at a time, which bounds the memory; also the longest line

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from advopt import seeds
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
 from advopt.errors import InputError, StoreError
-from advopt.histograms import Histograms
 from advopt.result import Result, Step
-from advopt.samples import Samples
 from advopt.simulation.source import EventSource
 from advopt.simulation.store import EVENTS, Store, load_samples, save_samples
 from advopt.space import Space
