@@ -49,7 +49,7 @@ class RunDirectory:
 
     def begin(self, observed: Samples | Histograms) -> None:
         if isinstance(observed, Histograms):
-            (self.path / TABLES).write_text(json.dumps(observed.identity()), encoding="utf-8")
+            observed.save(self.path / TABLES, continued=self.store.charged() > 0)
         else:
             (self.path / TABLES).unlink(missing_ok=True)  # of a run that never got any events
             kept = max(KEPT_VALUES // observed.values[0].size, 1000)

@@ -1,6 +1,8 @@
 """All tables of a fit, as one vector of bins that is a function of means over events."""
 
+import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,15 @@ from scipy.special import chdtrc
 from advopt.data import lists
 from advopt.data.histograms.comparison import Comparison, TableComparison
 from advopt.data.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
-from advopt.data.histograms.table import Histogram
+from advopt.data.histograms.table import Histogram, check_size
 from advopt.data.means import weighted_mean
 from advopt.data.mixed import Column, Ragged
 from advopt.data.names import position
 from advopt.data.samples import Samples
-from advopt.errors import InputError
+from advopt.errors import InputError, StoreError
 
 CHUNK = 16_384  # events whose counts are in memory at a time
+FORMAT_VERSION = 2  # of the stored tables; format 1 has no number, and lacks the empty bins of counts
 
 
 class Histograms:
@@ -26,6 +29,7 @@ class Histograms:
         tables: One `Histogram` or several, with different names.
         theory: A relative uncertainty, such as 0.05, that is added to each bin's error in quadrature.
         covariance: Between all bins of all tables, in their order, if the tables have none of their own.
+            Counts then have normal errors.
 
     Attributes:
         values, weights: Shape (k,), for the k bins of all tables.
@@ -41,6 +45,9 @@ class Histograms:
         self, tables: Histogram | Sequence[Histogram], theory: float = 0.0, covariance: Any = None
     ) -> None:
         self.tables: list[Histogram] = _checked_tables(tables)
+        if covariance is not None:
+            self.tables = [table.with_normal_errors() for table in self.tables]
+        check_size(sum(map(len, self.tables)))
         if not (isinstance(theory, int | float | np.floating) and 0 <= theory < 1):
             raise InputError(f"`theory` is a fraction from 0 to below 1, such as 0.05; got {theory!r}")
         self.theory = float(theory)
@@ -95,16 +102,37 @@ class Histograms:
     def __repr__(self) -> str:
         return f"Histograms({self.tables}, theory={self.theory})"
 
-    def identity(self) -> dict[str, Any]:
-        """Everything about the tables, as JSON can store it."""
+    def _arguments(self, tables: list[Histogram]) -> dict[str, Any]:
         joint = None if self._joint is None else self._joint.tolist()
-        return {"tables": [t.arguments() for t in self.tables], "theory": self.theory, "covariance": joint}
+        return {"tables": [t.arguments() for t in tables], "theory": self.theory, "covariance": joint}
+
+    def identity(self) -> dict[str, Any]:
+        """What a run's digest covers. It lacks the empty bins of counts, which `refuse_changed` compares."""
+        return self._arguments([table.with_normal_errors() for table in self.tables])
+
+    def refuse_changed(self, path: Path) -> None:
+        """Refuse tables with this identity that were saved with other empty bins. Format 1 cannot tell."""
+        stored = json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
+        edges = [table.edges.tolist() for table in self.tables]
+        if "format_version" in stored and [table["edges"] for table in stored["tables"]] != edges:
+            raise StoreError(
+                f"{path.parent} holds a run with a different observed sample: its tables have other empty "
+                "bins. Choose another directory, or restore what changed to continue that run"
+            )
+
+    def save(self, path: Path, continued: bool = False) -> None:
+        """Write everything about the tables. If a run is `continued`, they must be those that it had."""
+        if continued:
+            self.refuse_changed(path)
+        stored = {"format_version": FORMAT_VERSION} | self._arguments(self.tables)
+        path.write_text(json.dumps(stored), encoding="utf-8")
 
     @classmethod
-    def restore(cls, identity: dict[str, Any]) -> "Histograms":
-        return cls(
-            [Histogram(**table) for table in identity["tables"]], identity["theory"], identity["covariance"]
-        )
+    def restore(cls, stored: dict[str, Any]) -> "Histograms":
+        """From the JSON that `save` wrote."""
+        if (version := stored.get("format_version", 1)) > FORMAT_VERSION:
+            raise StoreError(f"the tables have format {version}; this advopt reads up to {FORMAT_VERSION}")
+        return cls([Histogram(**table) for table in stored["tables"]], stored["theory"], stored["covariance"])
 
     def check(self, samples: Samples) -> None:
         """Refuse simulated events that cannot fill the tables."""

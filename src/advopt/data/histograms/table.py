@@ -1,16 +1,19 @@
 """One measured table, and how simulated events fill it."""
 
+import copy
 import math
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from advopt.data.containers import numbers
+from advopt.data.histograms.counts import are_counts
 from advopt.data.histograms.covariance import completed, square
 from advopt.data.mixed import Column, Ragged
 from advopt.errors import InputError
 
 Normalization = Literal["event", "area", "mean"]
+MAX_BINS = 3000  # of all tables together: a fit takes time with the cube of this
 SEAM = 1e-3  # of a bin's width: a smaller gap or overlap comes from rounded edges
 UNIT = 0.02  # a published unit area is this close to 1, given rounding and a little overflow
 FAR = 0.2  # and a sum that is off by more than this is not meant to be 1
@@ -20,17 +23,20 @@ CERTAIN = 5  # standard deviations
 class Histogram:
     """One table of bins. A bin holds the values from its lower edge up to, but not including, its upper edge.
 
-    Bins whose value is missing (NaN), and empty bins with no error, are left out.
+    Whole numbers with no errors, or with their roots as errors, are counts. Bins whose value is missing (NaN)
+    are left out. So are empty bins with no error, unless the table holds counts.
 
     Args:
         name: For reports.
         edges: k + 1 increasing edges, or k rows of (low, high) if there are gaps.
         values: One per bin.
         errors: Each bin's total standard deviation, or k rows of (down, up), which are averaged.
+            Counts need none.
         normalization: "event" for entries per event. "area" if only the shape counts. "mean" for a single
-            value that is the observable's mean per event, or that of its sum if it is a list.
+            value that is the observable's mean per event, or that of its sum if it is a list. Counts
+            are a shape with a free total, or under "event" the entries of one event. A mean is no count.
         density: Whether the values are divided by the bins' widths. It is required where it matters, unless
-            the values show it: by adding up to 1 in a table of shapes, or by being counts with errors √n.
+            the values show it: by adding up to 1 in a table of shapes, or by being counts.
         observable: The simulator's column, by name or position. By default, its only one, or else the one
             that is called like the table.
         covariance: Between the bins. With `errors`, it may hold correlations, or only a part of the errors.
@@ -39,6 +45,8 @@ class Histogram:
     Attributes:
         edges: Shape (k, 2), for the k bins that are kept.
         kept: Which of the given bins those are.
+        poisson: Whether the values are counts, each with the Poisson law around what `predict` gives. Their
+            `errors` and `covariance`, from max(count, 1), then serve only for display and checks.
     """
 
     def __init__(
@@ -57,7 +65,14 @@ class Histogram:
         self.name, self.normalization, self.observable = str(name), normalization, observable
         try:
             _check_settings(normalization, density, observable, weight)
-            self._set_bins(edges, values, errors, covariance)
+            values = np.atleast_1d(numbers(values, "its values")).astype(float)
+            if values.ndim != 1 or np.isinf(values).any():
+                raise InputError("its values must be one finite number per bin")
+            self._given_edges = _bins(edges, len(values))
+            errors = None if errors is None else _sides(errors, len(values))
+            self.poisson = normalization != "mean" and covariance is None and _counted(values, errors)
+            self._published = None if errors is None else np.nan_to_num(errors)
+            self._set_bins(values, errors, covariance)
             self.weight, self.density = float(weight), self._settled_density(density)
             if normalization == "mean" and len(self) > 1:
                 raise InputError(f"a mean is a single value, but there are {len(self)}")
@@ -66,29 +81,30 @@ class Histogram:
         except InputError as error:
             raise InputError(f"the table {self.name!r} cannot be used: {error}") from None
 
-    def _set_bins(self, edges: Any, values: Any, errors: Any, covariance: Any) -> None:
-        values = np.atleast_1d(numbers(values, "its values")).astype(float)
-        if values.ndim != 1 or np.isinf(values).any():
-            raise InputError("its values must be one finite number per bin")
+    def _set_bins(self, values: np.ndarray, sides: np.ndarray | None, covariance: Any) -> None:
+        errors = None if sides is None else sides.mean(axis=1)
+        if self.poisson:
+            errors = np.sqrt(np.maximum(values, 1))
         if errors is None and covariance is None:
-            raise InputError("it has neither errors nor a covariance")
-        edges, self.kept = _bins(edges, len(values)), ~np.isnan(values)
-        errors = None if errors is None else _symmetric(errors, len(values))
+            what = "a mean is no count" if self.normalization == "mean" else "its values are not counts"
+            raise InputError(f"it has neither errors nor a covariance, and {what}")
+        self.kept = ~np.isnan(values)
         if errors is not None:
             self.kept &= (values != 0) | (errors > 0)
         elif np.shape(covariance) == (len(values), len(values)):
-            self.kept &= (values != 0) | (square(covariance, np.ones(len(values), bool)).diagonal() > 0)
+            self.kept &= (values != 0) | (numbers(np.diagonal(covariance), "the covariance") > 0)
         if not self.kept.any():
             raise InputError("no bin holds a value")
-        self.edges, self.values = _joined(edges[self.kept]), values[self.kept]
+        check_size(int(self.kept.sum()), "it has")
+        self.edges, self.values = _joined(self._given_edges[self.kept]), values[self.kept]
         errors = None if errors is None else errors[self.kept]
         if errors is not None:
             self._check_errors(errors)
         self.correlated = covariance is not None
         if errors is not None and covariance is None:
-            self.covariance = np.diag(errors**2)
+            self._spread = errors
         else:
-            self.covariance = completed(square(covariance, self.kept), errors)
+            self._spread = completed(square(covariance, self.kept), errors)
             self._check_errors(self.errors)
 
     def _check_errors(self, errors: np.ndarray) -> None:
@@ -103,15 +119,19 @@ class Histogram:
         widths = self.edges[:, 1] - self.edges[:, 0]
         if self.normalization == "mean":
             return False
+        if density and self._published is None and self.poisson and not np.allclose(widths, 1, rtol=SEAM):
+            raise InputError("values that are divided by the bins' widths are not counts, and need errors")
         if np.allclose(widths, widths[0] if self.normalization == "area" else 1, rtol=SEAM, atol=0):
             return bool(density)  # it makes no difference
         area, total = self.values @ widths, self.values.sum()
         sums = f"the values add up to {total:.4g}, and times the bins' widths to {area:.4g}"
         shown = None
-        if self.normalization == "area" and min(abs(area - 1), abs(total - 1)) < UNIT:
+        if self.poisson:
+            shown = False
+        elif self.normalization == "area" and min(abs(area - 1), abs(total - 1)) < UNIT:
             shown = True if abs(total - 1) > FAR else False if abs(area - 1) > FAR else None
         elif not (self.values % 1).any() and np.allclose(self.errors**2, self.values, rtol=UNIT):
-            shown = False  # plain counts
+            shown = False  # counts with a covariance
         if density is None and shown is None:
             raise InputError(f"say with `density` whether its values are divided by the bins' widths; {sums}")
         if None not in (density, shown) and density != shown:
@@ -126,7 +146,11 @@ class Histogram:
 
     @property
     def errors(self) -> np.ndarray:
-        return np.sqrt(self.covariance.diagonal())
+        return np.sqrt(self._spread.diagonal()) if self.correlated else self._spread
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self._spread if self.correlated else np.diag(self._spread**2)
 
     @property
     def divisors(self) -> np.ndarray:
@@ -143,12 +167,25 @@ class Histogram:
 
     def arguments(self) -> dict[str, Any]:
         """What makes this table again, as JSON can store it."""
-        spread = (
-            {"covariance": self.covariance.tolist()} if self.correlated else {"errors": self.errors.tolist()}
-        )
+        spread: dict[str, Any] = {"covariance" if self.correlated else "errors": self._spread.tolist()}
+        if self.poisson:
+            spread = {"errors": None if self._published is None else self._published[self.kept].tolist()}
         settings = ("name", "normalization", "density", "observable", "weight")
         bins = {"edges": self.edges.tolist(), "values": self.values.tolist()}
         return {name: getattr(self, name) for name in settings} | bins | spread
+
+    def with_normal_errors(self) -> "Histogram":
+        """The table with its errors taken as given. Counts then lose the empty bins that have no error."""
+        if not self.poisson:
+            return self
+        values, errors = np.full(len(self.kept), np.nan), self._published
+        values[self.kept] = self.values
+        if errors is None or not errors[self.kept].any():
+            errors = _sides(np.sqrt(np.maximum(values, 1)), len(values))
+        table = copy.copy(self)
+        table.poisson = False
+        table._set_bins(values, errors, None)
+        return table
 
     def check(self, column: Column) -> None:
         """Refuse a column that cannot give this table at any parameters."""
@@ -185,6 +222,16 @@ class Histogram:
         if self.normalization != "area":
             return np.ones_like(total)
         return np.divide(self.area, total, out=np.zeros_like(total), where=total > 0)
+
+
+def check_size(bins: int, what: str = "the tables have") -> None:
+    if bins > MAX_BINS:
+        raise InputError(f"{what} {bins:,} bins, but at most {MAX_BINS:,} can be fitted; merge some of them")
+
+
+def _counted(values: np.ndarray, errors: np.ndarray | None) -> bool:
+    present = ~np.isnan(values)
+    return are_counts(values[present], None if errors is None else errors[present])
 
 
 def _check_settings(normalization: Any, density: Any, observable: Any, weight: Any) -> None:
@@ -226,10 +273,11 @@ def _joined(edges: np.ndarray) -> np.ndarray:
     return edges
 
 
-def _symmetric(errors: Any, count: int) -> np.ndarray:
+def _sides(errors: Any, count: int) -> np.ndarray:
+    """Shape (count, 2): down and up."""
     errors = np.atleast_1d(numbers(errors, "its errors")).astype(float)
     if errors.shape == (count, 2):
-        return np.abs(errors).mean(axis=1)
+        return np.abs(errors)
     if errors.shape != (count,):
         raise InputError(f"there are {count} values, but the errors have the shape {errors.shape}")
-    return errors
+    return np.column_stack([errors, errors])

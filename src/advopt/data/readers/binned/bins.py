@@ -39,7 +39,7 @@ class Bins:
             shifts = np.array([self.shifts[labels[position(label, labels)]] for label in chosen])
         except InputError:
             raise InputError(f"its sources of error are {labels}, not {list(chosen)}") from None
-        if not len(shifts):
+        if not np.nan_to_num(shifts).any():  # formats with a fixed layout write zeros for no errors
             return None
         sides = np.minimum(shifts.min(axis=2), 0), np.maximum(shifts.max(axis=2), 0)
         return np.column_stack([np.linalg.norm(side, axis=0) for side in sides])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from advopt.data.histograms import Histogram, Histograms
-from advopt.data.histograms.table import Normalization
+from advopt.data.histograms.table import Normalization, check_size
 from advopt.data.readers.binned.bins import Bins, Source, around
 from advopt.data.readers.binned.hepdata import HepData
 from advopt.data.readers.binned.root import RootObjects
@@ -87,7 +87,11 @@ class HistogramFile:
         if not self.tables or not isinstance(self.tables, list | tuple):
             raise InputError("`tables` must list the tables to use, each with its `normalization`")
         source = cache(self._open)
-        tables = [self._histogram(_built(Table, table), source) for table in self.tables]
+        wanted = [_built(Table, table) for table in self.tables]
+        found = [self._bins(table, source) for table in wanted]
+        if self.covariance or any(table.covariance for table in wanted):  # before any matrix is read
+            check_size(sum(int((np.abs(bins.values) > 0).sum()) for bins in found))
+        tables = [self._histogram(table, bins, source) for table, bins in zip(wanted, found, strict=True)]
         return Histograms(tables, self.theory, _matrix(self.covariance, self.path, source))
 
     def _open(self, name: str) -> Source:
@@ -98,14 +102,21 @@ class HistogramFile:
             return Yoda(path)
         return RootObjects(path) if path.suffix.lower() == ".root" else TextTable(path, self.decimal)
 
-    def _histogram(self, table: Table, source: Callable[[str], Source]) -> Histogram:
+    def _bins(self, table: Table, source: Callable[[str], Source]) -> Bins:
+        """With NaN for the values outside the table's range."""
         with _reading(path := table.path or self.path, table.key):
             bins = source(path).bins(table.key, table.columns)
-            edges, errors = _edges(bins, table), bins.errors(table.errors)
             if None not in (table.density, bins.density) and table.density != bins.density:
                 raise InputError("this format stores sums per bin; leave `density` out")
+            edges = _edges(bins, table)
             centres, (low, high) = edges.mean(axis=1), table.range or (-np.inf, np.inf)
             values = np.where((centres < low) | (centres > high), np.nan, bins.values)
+        return replace(bins, edges=edges, values=values)
+
+    def _histogram(self, table: Table, bins: Bins, source: Callable[[str], Source]) -> Histogram:
+        with _reading(path := table.path or self.path, table.key):
+            edges, values, errors = bins.edges, bins.values, bins.errors(table.errors)
+        centres = edges.mean(axis=1)
         # With a matrix, whose order is its own, bins that are out of order are refused instead.
         order: Any = (
             slice(None) if table.covariance or self.covariance else np.argsort(centres, kind="stable")

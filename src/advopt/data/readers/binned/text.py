@@ -16,7 +16,7 @@ _EDGE = "((x|bin|edge)[ _]?)?({})([ _]?edge)?"
 _ROLES = (
     _EDGE.format("lo|low|lower|min|left|from"),
     _EDGE.format("hi|high|upper|max|right|to"),
-    "values?|y(val)?",
+    "values?|y(val)?|counts?|entries|events|n|observed|data|content",
 )
 _ERROR = re.compile(r"err|unc|stat|sys|sigma|^tot|^[de]y")
 _SIDE = re.compile(r"(.*?)(?:[ _]?(-|minus)|[ _]?(\+|plus)|[ _](down|dn|low)|[ _](up|high))")
