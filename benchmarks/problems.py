@@ -1,79 +1,19 @@
 """Calibration problems, most with an exact likelihood, so that the Cramér-Rao limit is known.
 
-PROTOCOL has fixed truths. DEVELOPMENT and HELD_OUT draw theirs uniformly in the box; the default method was
-designed without running HELD_OUT.
+PROTOCOL has fixed truths. DEVELOPMENT draws its truths uniformly in the box.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from hard import HARD
+from held_out import HELD_OUT
+from problem import XOR, Problem, from_scipy, mixture, vector
 from scipy import special, stats
 
 import advopt
 from advopt import Choice, Integer, Real
 from advopt.problems import toys
-from advopt.space import Space
-
-FISHER_EVENTS = 100_000
-
-
-@dataclass(frozen=True)
-class Problem:
-    """`density(params, events)` is the log likelihood; `resolution` is one event's, where it is constant."""
-
-    simulate: Callable
-    space: dict
-    density: Callable | None = None
-    resolution: float | None = None
-    truth: dict | None = None
-    budget: int = 16_384
-    observed: int = 65_536
-    identifiable: bool = True
-
-    def draw(self, seed):
-        """A truth, and observed events at it."""
-        space = Space(self.space)
-        truth = self.truth or space.decode(np.random.default_rng([seed, 1]).random(len(space)))
-        return truth, advopt.pseudo_data(self.simulate, space, truth, self.observed, seed=seed)
-
-    def limits(self, truth):
-        """The smallest standard deviation of each real parameter, with the noise of both samples."""
-        both = (1 / self.budget + 1 / self.observed) ** 0.5
-        reals = {name: p for name, p in Space(self.space).parameters.items() if isinstance(p, Real)}
-        if self.resolution:
-            return dict.fromkeys(reals, self.resolution * both)
-        if not self.density:
-            return None
-        events = self.simulate(truth, FISHER_EVENTS, np.random.default_rng(0))
-        scores = []
-        for name, parameter in reals.items():
-            step = 1e-6 * (truth[name] if parameter.log else parameter.high - parameter.low)
-            up, down = (self.density({**truth, name: truth[name] + s}, events) for s in (step, -step))
-            scores.append((up - down) / (2 * step))
-        variances = np.linalg.inv(np.atleast_2d(np.cov(scores))).diagonal()
-        return dict(zip(reals, (both * np.sqrt(variances)).tolist(), strict=True))
-
-
-def from_scipy(law, space, **settings):
-    """A problem whose events follow `law(**params)`, a frozen SciPy distribution."""
-
-    def density(params, events):
-        frozen = law(**params)
-        logs = frozen.logpmf(events) if hasattr(frozen, "logpmf") else frozen.logpdf(events)
-        return logs.reshape(len(events), -1).sum(axis=1)
-
-    def simulate(params, n, rng):
-        frozen = law(**params)
-        shape = np.broadcast(*frozen.args).shape if hasattr(frozen, "args") else ()
-        return frozen.rvs(size=(n, *shape), random_state=rng)
-
-    return Problem(simulate, space, density, **settings)
-
-
-def vector(params):
-    return np.array([*params.values()])
 
 
 def g_and_k_density(params, events):
@@ -108,20 +48,6 @@ def weinberg(params, n, rng):
     cosines = np.linspace(-1, 1, 2001)
     mass = np.cumsum(np.maximum(1 + cosines**2 + asymmetry * cosines, 1e-9))
     return np.interp(rng.random(n) * mass[-1], mass, cosines)
-
-
-def mixture(components, space, **settings):
-    """A problem whose events mix the (share, frozen law) pairs of `components(**params)`."""
-
-    def simulate(params, n, rng):
-        shares, laws = zip(*components(**params), strict=True)
-        draws = np.array([law.rvs(size=n, random_state=rng) for law in laws])
-        return draws[rng.choice(len(laws), n, p=shares), np.arange(n)]
-
-    def density(params, events):
-        return np.log(sum(share * law.pdf(events) for share, law in components(**params)))
-
-    return Problem(simulate, space, density, **settings)
 
 
 def correlated(x, y, width, height, rho):
@@ -210,7 +136,7 @@ def z_decays(features):
 
 
 PROTOCOL = {
-    "xor": Problem(toys.xor, {"angle": (-np.pi / 16, np.pi / 2)}, resolution=0.0860, truth={"angle": 0.0}),
+    "xor": XOR,
     "swiss-roll": Problem(
         toys.swiss_roll, {"angle": (-np.pi / 16, np.pi)}, resolution=0.349, truth={"angle": 0.0}
     ),
@@ -287,9 +213,6 @@ DEVELOPMENT = {
         lambda params, n, rng: switched(**params).rvs(n, random_state=rng),
         {"mu": (-2, 2), "dof": Integer(2, 8), "shape": Choice(["chi2", "gamma", "normal"])},
     ),
-}
-
-HELD_OUT = {
     "gamma": from_scipy(
         lambda shape, scale: stats.gamma(shape, 0, scale),
         {"shape": (0.5, 8), "scale": (1e-6, 1e-5)},
@@ -321,4 +244,4 @@ HELD_OUT = {
     ),
 }
 
-PROBLEMS = PROTOCOL | DEVELOPMENT | HELD_OUT
+PROBLEMS = PROTOCOL | DEVELOPMENT | HARD | HELD_OUT
