@@ -65,6 +65,7 @@ if TYPE_CHECKING:
     from advopt.space import Choice as Choice
     from advopt.space import Integer as Integer
     from advopt.space import Real as Real
+    from advopt.space import Space as Space
 
 _HOMES = {
     "Program": "simulation.program",
@@ -122,6 +123,7 @@ _HOMES = {
     "Choice": "space",
     "Integer": "space",
     "Real": "space",
+    "Space": "space",
     "Result": "result",
     "Samples": "data.samples",
     "Step": "result",

@@ -24,7 +24,7 @@ from advopt.simulation.reuse import Simulated, reusable_blocks
 from advopt.simulation.runs import RESULT, RunDirectory
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.workers import Workers
-from advopt.space import Real, Space
+from advopt.space import Constraint, Real, Space
 
 MIN_OBSERVED = 20  # the mean of fewer events is too far from normal for the errors to hold
 
@@ -35,6 +35,7 @@ def calibrate(
     space: Mapping[str, Any],
     *,
     budget: int | float,
+    constraint: Constraint | None = None,
     seed: int = 0,
     method: Method | None = None,
     weights: Any = None,
@@ -54,8 +55,10 @@ def calibrate(
     Args:
         simulator: `simulate(params, n, rng)`, returning n events as an array, tensor, data frame or Samples.
         observed: The real events, in any of those forms; or `Histograms`.
-        space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`.
+        space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`; or a number, to fix it.
         budget: The number of events to simulate, for everything. It is never exceeded.
+        constraint: A function of the parameters that returns whether they are allowed. The simulator is
+            never called where it is false.
         seed: With the same seed, the result is the same.
         method: `Pooled()` by default.
         weights: One per observed event.
@@ -72,7 +75,7 @@ def calibrate(
         observers: Functions that are called with each round's `Step`.
     """
     policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds)
-    parameters, budget, seed, method = check_settings(space, budget, seed, method, reuse)
+    parameters, budget, seed, method = check_settings(Space(space, constraint), budget, seed, method, reuse)
     data = _checked_observed(observed, weights, method, parameters)
     earlier = reusable_blocks(reuse, simulator, parameters)
     inherited = fingerprint([(block.point, block.samples.values) for block in earlier])
@@ -90,6 +93,8 @@ def calibrate(
                 "method": fingerprint(method),
                 "set of reused events": inherited,
             }
+            if parameters.constraint is not None:
+                identity["constraint"] = fingerprint(parameters.constraint)
             run = stack.enter_context(closing(RunDirectory(Path(directory), parameters, identity)))
             if done := run.finished(budget):
                 return done

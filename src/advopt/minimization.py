@@ -18,7 +18,7 @@ from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.journal import Journal
 from advopt.simulation.losses import Loss, evaluate
 from advopt.simulation.workers import local_workers
-from advopt.space import Space
+from advopt.space import Constraint, Space
 
 STEP_GROWTH, FEWEST_STEPS = 1.1, 100  # observers hear of every 10% more evaluations, or 1% of the budget
 NAME_LENGTH = 16  # hexadecimal digits that tell the searches in one directory apart
@@ -29,6 +29,7 @@ def minimize(
     space: Mapping[str, Any] | Space,
     *,
     evaluations: int,
+    constraint: Constraint | None = None,
     seed: int = 0,
     method: SearchMethod | None = None,
     target: float | None = None,
@@ -42,8 +43,10 @@ def minimize(
 
     Args:
         loss: Takes a dict of parameters and returns a number. It may be noisy, NaN or infinite.
-        space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`.
+        space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`; or a number, to fix it.
         evaluations: Of the loss, at most.
+        constraint: A function of the parameters that returns whether they are allowed. The loss is never
+            called where it is false.
         seed: With the same seed, and a loss without noise, the result is the same.
         method: `NES()` by default, or `Bayesian()`.
         target: Stop once the loss is this low.
@@ -62,13 +65,15 @@ def minimize(
     if target is not None and not (isinstance(target, Number) and math.isfinite(target)):
         raise InputError(f"the target must be a finite number, got {target!r}")
     pool = local_workers(workers)
-    search, budget = Minimizer(space, seed=seed, method=method), int(evaluations)
+    search, budget = Minimizer(space, constraint=constraint, seed=seed, method=method), int(evaluations)
 
     with ExitStack() as stack:
         stack.enter_context(pool)
         journal, watchers = None, list(observers)
         if directory is not None:
-            name = fingerprint(loss, search.space.parameters, seed, method)[:NAME_LENGTH]
+            ranges = search.space
+            limits = [repr(ranges)] if ranges.fixed or ranges.constraint else []
+            name = fingerprint(loss, ranges.parameters, seed, method, *limits)[:NAME_LENGTH]
             goal = [budget, None if target is None else float(target)]
             journal, dashboard = _open(Path(directory), name, goal, stack)
             watchers.append(dashboard)

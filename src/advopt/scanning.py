@@ -20,7 +20,7 @@ from advopt.report.progress import Progress
 from advopt.result import format_value
 from advopt.simulation.calling import Simulator
 from advopt.simulation.source import EventSource, Policy
-from advopt.space import Space
+from advopt.space import Constraint, Space
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ def scan(
     space: Mapping[str, Any],
     *,
     budget: int,
+    constraint: Constraint | None = None,
     parameter: str | None = None,
     at: Mapping[str, Any] | None = None,
     points: int = 21,
@@ -79,7 +80,8 @@ def scan(
         observed: The real events; for weights, a Samples.
         space: Each parameter's range.
         budget: Events to simulate. The points share them equally, and all families see the same ones.
-        parameter: The one to vary; by default, the first.
+        constraint: As for `calibrate`. Values that it forbids are left out, and cost nothing.
+        parameter: The one to vary; by default, the first free one.
         at: Values of the others; by default, mid-range.
         points: How many values to take. A choice takes all of its own, and an integer no more than it has.
         families: By label. By default, boosted trees at full, linear and logarithmic capacity.
@@ -87,7 +89,7 @@ def scan(
         workers: Processes that simulate.
         progress: Show a progress bar.
     """
-    ranges, data = Space(space), Samples.of(observed)
+    ranges, data = Space(space, constraint), Samples.of(observed)
     parameter = ranges.names[0] if parameter is None else parameter
     line = _line(ranges, parameter, at or {}, points)
     families = families or {
@@ -130,9 +132,12 @@ def _line(space: Space, parameter: str, at: Mapping[str, Any], points: int) -> n
     """The points (n, d) of the scan, in the unit cube."""
     check_count("points", points, least=2)
     if parameter not in space.names:
-        raise InputError(f"there is no parameter {parameter!r} to scan; the space has {space.names}")
+        raise InputError(f"there is no parameter {parameter!r} to scan; the free ones are {space.names}")
     axis = space.names.index(parameter)
     count = points if space.ordered[axis] else space.levels[axis]
     line = np.tile(space.centre(at), (count, 1))
     line[:, axis] = np.linspace(0, 1, count)
-    return np.unique(space.snap(line), axis=0)
+    line = np.unique(space.snap(line), axis=0)
+    if not (allowed := space.allowed(line)).any():
+        raise InputError(f"the constraint forbids the whole scan of {parameter!r}; move the others with `at`")
+    return line[allowed]

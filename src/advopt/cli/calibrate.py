@@ -14,6 +14,7 @@ from advopt.data.readers.binned.files import HEPDATA, YODA, HistogramFile
 from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.simulation.calling import Simulator
+from advopt.space import Space
 
 
 @dataclass
@@ -51,7 +52,8 @@ def calibration_parser(command: str) -> LightningArgumentParser:
 def prepared(options: dict[str, Any], resolved: str) -> dict[str, Any]:
     """The arguments of `calibrate`, with the observed data loaded and an observer to save the config."""
     directory = Path(options["directory"]) if options["directory"] else None
-    space, *_ = check_settings(*(options[name] for name in ("space", "budget", "seed", "method", "reuse")))
+    space = Space(options["space"], options["constraint"])
+    check_settings(space, *(options[name] for name in ("budget", "seed", "method", "reuse")))
     observed = options["observed"].data(
         options["simulator"], space, options["seed"], options["workers"], directory
     )

@@ -71,8 +71,11 @@ def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[di
     if config.get("directory"):
         config["directory"] = str(Path(config["directory"]).expanduser())
     resolved = parser.dump(config, format="yaml")
+    # A space builds its own priors. The parser would warn about doing so, and hide their errors.
+    space = {"space": yaml.safe_load(resolved)["space"]} if config.get("space") else {}
+    config.update(Namespace(dict.fromkeys(space)))
     try:
-        options = dict(vars(parser.instantiate(config)))
+        options = dict(vars(parser.instantiate(config))) | space
     except ValueError as error:  # the parser wraps what a constructor raises
         cause: BaseException | None = error
         while cause and not isinstance(cause, AdvoptError):

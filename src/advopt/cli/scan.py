@@ -18,7 +18,8 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--directory", type=str, default="runs/scan", help="For scan.png and scan.csv.")
     parser.set_defaults(progress=True)
     options, _ = parse(parser, arguments)
-    data, directory, space = options.pop("observed"), Path(options.pop("directory")), Space(options["space"])
+    data, directory = options.pop("observed"), Path(options.pop("directory"))
+    space = Space(options["space"], options["constraint"])
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:

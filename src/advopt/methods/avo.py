@@ -70,8 +70,9 @@ class AVO(SearchThenPool):
         self.check_settings()
 
     def search(self, source: EventSource, observed: Samples, seed: int, budget: int) -> Iterator[Guess]:
-        distribution = Product.over(source.space, self.width, self._centre(source.space))
-        climber = _Climber(distribution, self.learning_rate)
+        space = source.space
+        distribution = Product.over(space, self.width, self._centre(space))
+        climber = _Climber(distribution, self.learning_rate, space.periodic)
         rng = seeds.generator(seed, "avo")
         real = split(observed, rng)
         count = -(-POINTS // source.policy.jobs) * source.policy.jobs
@@ -79,7 +80,8 @@ class AVO(SearchThenPool):
 
         def points(draws: torch.Tensor) -> np.ndarray:
             """Reals stop at their bounds. Mirrored, a mean on a bound would have no gradient, and stay."""
-            return np.where(source.space.levels, distribution.points(draws), draws.numpy().clip(0, 1))
+            reals = space.wrap(draws.numpy()).clip(0, 1)
+            return np.where(space.levels, distribution.points(draws), reals)
 
         def simulate() -> tuple[torch.Tensor, list[Block], Samples]:
             draws = distribution.sample(count, rng)
@@ -106,8 +108,9 @@ class AVO(SearchThenPool):
             if draws:
                 climber.step(torch.cat(draws), np.concatenate(utilities), source.spent / budget)
             cost, before = source.spent - before, source.spent
-            cloud = points(distribution.sample(BATCH, rng))
-            centre = points(distribution.centre()[None])[0]
+            sample = distribution.sample(BATCH, rng)
+            cloud = np.where(space.periodic, sample.numpy(), points(sample))
+            centre = space.repair(points(distribution.centre()[None]))[0]
             yield Guess(centre, cloud.std(axis=0), divergence.metrics() | {"sample size": cost}, [cost])
 
     def _centre(self, space: Space) -> np.ndarray:
@@ -121,8 +124,13 @@ class AVO(SearchThenPool):
 class _Climber:
     """Adam on a search distribution. Its rate falls to zero over the second half of the budget."""
 
-    def __init__(self, distribution: Product, learning_rate: float) -> None:
+    def __init__(self, distribution: Product, learning_rate: float, periodic: np.ndarray) -> None:
         self.distribution = distribution
+        self.normals = [
+            (factor, periodic[columns])
+            for factor, columns in zip(distribution.factors, distribution.columns, strict=True)
+            if isinstance(factor, SeparableGaussian | BoundedInteger)
+        ]
         named = [pair for factor in distribution.factors for pair in factor.named_parameters()]
         self.rates = [learning_rate * PACES[name] for name, _ in named]
         self.adam = torch.optim.Adam([{"params": [p]} for _, p in named], betas=BETAS, maximize=True)
@@ -131,12 +139,12 @@ class _Climber:
         gradients = score(self.distribution, draws, torch.from_numpy(utilities / len(utilities)))
         for group, gradient, rate in zip(self.adam.param_groups, gradients, self.rates, strict=True):
             group["params"][0].grad, group["lr"] = gradient, rate * min(2 * (1 - progress), 1)
-        normals = [f for f in self.distribution.factors if isinstance(f, SeparableGaussian | BoundedInteger)]
-        means = [array(factor.mean).copy() for factor in normals]
+        means = [array(factor.mean).copy() for factor, _ in self.normals]
         self.adam.step()
-        for factor, before in zip(normals, means, strict=True):
+        for (factor, periodic), before in zip(self.normals, means, strict=True):
             mean, log_width = array(factor.mean), array(factor.log_width)
-            mean[:] = np.clip(before + (mean - before) * np.minimum(np.exp(log_width) / FULL_STRIDE, 1), 0, 1)
+            moved = before + (mean - before) * np.minimum(np.exp(log_width) / FULL_STRIDE, 1)
+            mean[:] = np.where(periodic, moved % 1, moved.clip(0, 1))
             log_width.clip(math.log(MIN_WIDTH), 0, out=log_width)
 
 

@@ -71,7 +71,12 @@ class Objective:
             metrics = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
             metrics["losses agreed"] = float(np.mean([sized.status == "agreed" for sized in batch]))
             metrics |= {"lowest divergence": lowest, **optimizer.metrics()}
-            yield Guess(point, optimizer.widths(), metrics, [sized.events for sized in batch])
+            yield Guess(
+                self.source.space.repair(point[None])[0],
+                optimizer.widths(),
+                metrics,
+                [sized.events for sized in batch],
+            )
 
 
 def loss_and_error(sized: Sized) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from advopt.search.decoding import Decoder
 from advopt.search.nes import Evolution
 from advopt.search.optimizer import SearchMethod
 from advopt.search.strategy import Strategy
-from advopt.space import Params, Space
+from advopt.space import Constraint, Params, Space
 
 
 @dataclass(frozen=True)
@@ -55,17 +55,23 @@ class Minimizer:
     """Ask for parameters, evaluate them anywhere, and tell their losses. It can be pickled at any time.
 
     Args:
-        space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`.
+        space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`; or a number, to fix it.
+        constraint: A function of the parameters that returns whether they may be asked for.
         seed: With the same seed and losses, the search is the same.
         method: `NES()` by default, or `Bayesian()`.
     """
 
     def __init__(
-        self, space: Mapping[str, Any] | Space, *, seed: int = 0, method: SearchMethod | None = None
+        self,
+        space: Mapping[str, Any] | Space,
+        *,
+        constraint: Constraint | None = None,
+        seed: int = 0,
+        method: SearchMethod | None = None,
     ) -> None:
         if not isinstance(method, SearchMethod | None):
             raise InputError(f"the method must be an instance such as NES() or Bayesian(), got {method!r}")
-        self.space = space = Space(space)
+        self.space = space = Space(space, constraint)
         seed = seeds.checked(seed)
         self.optimizer = method.optimizer(space, seed) if method else Evolution(Strategy(), space, seed)
         self.evaluations = 0
@@ -74,11 +80,16 @@ class Minimizer:
 
     def ask(self) -> list[Params]:
         """The next batch, whose size varies. Until `tell`, asking again gives the same one."""
-        return self._decoder.rows(self.points())
+        rows = self._decoder.rows(self.points())
+        return [self._completed(row, self.space.fixed) for row in rows] if self.space.fixed else rows
 
     def ask_arrays(self) -> dict[str, np.ndarray]:
         """The same batch, as one array for each parameter."""
-        return self._decoder.arrays(self.points())
+        fixed = {name: np.full(len(self.points()), value) for name, value in self.space.fixed.items()}
+        return self._completed(self._decoder.arrays(self.points()), fixed)
+
+    def _completed(self, free: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
+        return dict.fromkeys(self.space.all_names) | free | fixed
 
     def tell(self, losses: Sequence[float] | np.ndarray) -> None:
         """Give the batch's losses in order, with NaN for a failure.
@@ -107,18 +118,22 @@ class Minimizer:
     @property
     def best(self) -> Minimum:
         """The recommendation so far. Its value is infinite until a loss has been finite."""
-        point, value = self.optimizer.recommend()
+        point, value = self._recommendation()
         return Minimum(self.space.decode(point), float(value), self.evaluations, self.optimizer.noisy)
 
     def step(self) -> Step:
         """The state of the search, for an observer."""
-        (point, value), widths = self.optimizer.recommend(), self.optimizer.widths()
+        (point, value), widths = self._recommendation(), self.optimizer.widths()
         spread = {} if widths is None else self.space.spread(point, widths)
         metrics = {"loss": float(value), **self.optimizer.metrics()}
         return Step(self.evaluations, self.space.decode(point), widths=spread, metrics=metrics)
 
+    def _recommendation(self) -> tuple[np.ndarray, float]:
+        point, value = self.optimizer.recommend()
+        return self.space.repair(self.space.wrap(point)[None])[0], value
+
     def points(self) -> np.ndarray:
         """The current batch (n, d) in the unit cube."""
         if self._points is None:
-            self._points = self.optimizer.ask()
+            self._points = self.space.repair(self.space.wrap(self.optimizer.ask()))
         return self._points

@@ -105,12 +105,12 @@ class Program(Files):
         )
 
     def check_space(self, space: Space) -> None:
-        if taken := [name for name in space.names if name in BUILT_IN]:
+        if taken := [name for name in space.all_names if name in BUILT_IN]:
             raise InputError(f"a program's parameters cannot be named {taken}: those placeholders are taken")
         used = {
             name for text in (*self.command, *self.templates.values()) for name in _PLACEHOLDER.findall(text)
         }
-        if missing := [f"{{{name}}}" for name in (*space.names, "n", "seed") if name not in used]:
+        if missing := [f"{{{name}}}" for name in (*space.all_names, "n", "seed") if name not in used]:
             raise InputError(
                 f"the program is never told {', '.join(missing)}; add to the command or a template"
             )

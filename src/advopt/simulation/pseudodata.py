@@ -12,7 +12,7 @@ from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.store import Store
-from advopt.space import Space
+from advopt.space import Constraint, Space
 
 
 def pseudo_data(
@@ -21,6 +21,7 @@ def pseudo_data(
     truth: Mapping[str, Any],
     events: int,
     *,
+    constraint: Constraint | None = None,
     seed: int = 0,
     workers: int = 1,
     path: Path | None = None,
@@ -29,14 +30,15 @@ def pseudo_data(
     """Events at known parameters, independent of those that a calibration with the same seed simulates.
 
     They stand for real data, so no budget pays for them. With a `path`, they are stored and made only once.
+    The truth may leave out fixed parameters.
     """
-    space = Space(space)
-    if set(truth) != set(space.names):
-        raise InputError(f"the truth names {list(truth)}, but the space has {space.names}")
+    space = Space(space, constraint)
+    space.check_names(truth, "the truth names")
     if events < 1:
         raise InputError(f"pseudo-data need at least one event, got {events}")
     if (point := space.locate(truth)) is None:
-        raise InputError(f"the truth {dict(truth)} is not in {space}")
+        broken = "" if space.constraint is None else ", or breaks the constraint"
+        raise InputError(f"the truth {dict(truth)} is not in {space}{broken}")
     with ExitStack() as stack:
         store = stack.enter_context(closing(Store(path))) if path else None
         if store:

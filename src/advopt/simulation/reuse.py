@@ -35,11 +35,8 @@ def reusable_blocks(
         sources = [sources]
     blocks = {}
     for source in sources:
-        for params, samples in _read(source, simulator):
-            if set(params) != set(space.names):
-                raise InputError(
-                    f"events to reuse have the parameters {list(params)}, but the space has {space.names}"
-                )
+        for params, samples in _read(source, simulator, space):
+            space.check_names(params, "events to reuse have the parameters")
             if (point := space.locate(params)) is not None:
                 blocks[fingerprint(point, samples.values)] = Block(point, samples)
     if sources and not blocks:
@@ -47,7 +44,9 @@ def reusable_blocks(
     return list(blocks.values())
 
 
-def _read(source: str | Path | Simulated, simulator: Simulator) -> Iterator[tuple[Params, Samples]]:
+def _read(
+    source: str | Path | Simulated, simulator: Simulator, space: Space
+) -> Iterator[tuple[Params, Samples]]:
     if isinstance(source, Simulated):
         yield source.params, Samples.of(*source.read())
         return
@@ -55,4 +54,9 @@ def _read(source: str | Path | Simulated, simulator: Simulator) -> Iterator[tupl
         if store.identity().get("simulator") != fingerprint(simulator):
             raise InputError(f"the events in {source} come from a different simulator, and cannot be reused")
         for request, samples in store.blocks():
+            if set(request.params) != set(space.all_names):  # the simulator had its own value for the rest
+                raise InputError(
+                    f"events to reuse have the parameters {list(request.params)}, "
+                    f"but the space has {space.all_names}"
+                )
             yield request.params, samples

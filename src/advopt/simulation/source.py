@@ -121,7 +121,7 @@ class EventSource:
         self.reused = len(blocks)
 
     def simulate(self, points: np.ndarray, sizes: Sequence[int] | np.ndarray) -> list[Block]:
-        """One round: sizes[i] events at points[i].
+        """One round: sizes[i] events at points[i], or where the constraint forbids that, at its repair.
 
         Raises:
             BudgetError: Before anything is simulated, if the round does not fit.
@@ -133,7 +133,8 @@ class EventSource:
             raise RoundsError(
                 f"all {self.policy.rounds} rounds are used; allow more to spend the rest of the budget"
             )
-        requests = self._requests(list(self.space.snap(np.clip(points, 0, 1))), sizes)
+        points = self.space.repair(self.space.snap(self.space.wrap(np.asarray(points)).clip(0, 1)))
+        requests = self._requests(list(points), sizes)
         if self.store and (stored := self.store.round(self.rounds)):
             if [(r.point.tolist(), r.size) for r in stored] != [(r.point.tolist(), r.size) for r in requests]:
                 raise ReplayError(f"round {self.rounds} differs from the one in {self.store.path}")
