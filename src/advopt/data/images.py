@@ -1,6 +1,6 @@
 """Which events are treated as images."""
 
-IMAGE_SIDE = 8  # a smaller last two axes are more likely a table, with its own units in each column
+IMAGE_SIDE = 8  # smaller last two axes are more likely a table, whose neighbours have little in common
 
 
 def is_image(event_shape: tuple[int, ...]) -> bool:

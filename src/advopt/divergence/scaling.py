@@ -1,6 +1,7 @@
 """Brings events in any units to the scale of one."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,10 +14,21 @@ LINEAR_RANGE = 4.0  # beyond this many spreads from the median, the scale is log
 QUANTILE_VALUES = 1 << 18  # about this many values are read to find medians and spreads
 CHUNK_VALUES = 1 << 20  # `in_chunks` handles about this many values at a time, which stays in cache
 LIST_EVENTS = 16_384  # lists from which a particle's features are measured
+ALIKE = 4.0  # a cell whose scale is within this factor of its channel's is taken to have the same unit
+FEWEST = 16  # values that differ from a cell's median: fewer do not tell its scale
+
+
+class Scales(NamedTuple):
+    """The buffers of a `Scaler`, in the events' own units."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 class Scaler(nn.Module):
-    """Centres and scales each column, channel of an image or feature of a particle, and gives float32.
+    """Centres and scales each column, cell of an image or feature of a particle, and gives float32.
 
     Values are first clipped to the range seen in `fit`, so that no outlier is extrapolated.
     """
@@ -29,11 +41,10 @@ class Scaler(nn.Module):
     def __init__(self, event_shape: tuple[int, ...]) -> None:
         super().__init__()
         self.event_shape = tuple(event_shape)
-        shape = (*event_shape[:-2], 1, 1) if is_image(event_shape) else event_shape
-        if lists.is_list(event_shape):
-            shape = (event_shape[-1] - 1,)
-        for name in ("centre", "spread", "low", "high"):
+        shape = (event_shape[-1] - 1,) if lists.is_list(event_shape) else event_shape
+        for name in Scales._fields:
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
+        self.register_load_state_dict_pre_hook(_expand_channels)
 
     @classmethod
     def fit(cls, events: np.ndarray) -> "Scaler":
@@ -42,19 +53,16 @@ class Scaler(nn.Module):
             if len(particles := lists.unpack(events[:: -(-len(events) // LIST_EVENTS)])[2]) == 0:
                 particles = np.zeros((1, scaler.centre.numel()))
             events = particles
-        grouped = events.reshape(len(events), scaler.centre.numel(), -1)
-        enough = max(QUANTILE_VALUES // events[0].size, 1024 // grouped.shape[2], 16)
-        values = grouped[:: max(len(events) // enough, 1)].transpose(1, 0, 2).reshape(grouped.shape[1], -1)
-        below, centre, above = np.quantile(values.astype(np.float64), [0.16, 0.5, 0.84], axis=1)
-        low, high = grouped.min(axis=(0, 2)), grouped.max(axis=(0, 2))
-        spread = (above - below) / 2
-        for column in np.flatnonzero(spread == 0):  # mostly one value: measure the others
-            others = np.abs(values[column] - centre[column])
-            spread[column] = (
-                np.median(others[others > 0]) if others.any() else high[column] - low[column] or 1
-            )
-        for name, array in {"centre": centre, "spread": spread, "low": low, "high": high}.items():
-            getattr(scaler, name).view(-1).copy_(torch.from_numpy(array))
+        cells = events.shape[-2] * events.shape[-1] if is_image(scaler.event_shape) else 1
+        grouped = events.reshape(len(events), -1, cells)
+        enough = max(QUANTILE_VALUES // events[0].size, 1024 // cells, 2 * FEWEST)
+        sample = grouped[:: max(len(events) // enough, 1)].astype(np.float64)
+        low, high = grouped.min(axis=0).astype(np.float64), grouped.max(axis=0).astype(np.float64)
+        scales = _of_groups(sample, low, high)
+        if cells > 1:
+            scales = _of_cells(scales, sample, low, high)
+        for name, array in scales._asdict().items():
+            getattr(scaler, name).view(-1).copy_(torch.from_numpy(array.ravel()))
         return scaler
 
     def forward(self, events: Tensor) -> Tensor:
@@ -77,6 +85,50 @@ class Scaler(nn.Module):
         linear = scaled.clamp(-LINEAR_RANGE, LINEAR_RANGE)
         excess = scaled.sub_(linear)
         return linear.add_(excess.abs().add_(1).log_().copysign_(excess))
+
+
+def _of_groups(sample: np.ndarray, low: np.ndarray, high: np.ndarray) -> Scales:
+    """Shape (groups, 1), from events (n, groups, cells) and each cell's extremes. A column is one cell."""
+    values = sample.transpose(1, 0, 2).reshape(sample.shape[1], -1)
+    below, centre, above = np.quantile(values, [0.16, 0.5, 0.84], axis=1)
+    low, high, spread = low.min(axis=1), high.max(axis=1), (above - below) / 2
+    flat = spread == 0  # mostly one value: measure the others
+    deviation, others = _deviations(values[flat].T, centre[flat], 0.5)
+    spread[flat] = np.where(others > 0, deviation, (high - low)[flat])
+    return Scales(*(array[:, None] for array in (centre, np.where(spread > 0, spread, 1), low, high)))
+
+
+def _of_cells(channel: Scales, sample: np.ndarray, low: np.ndarray, high: np.ndarray) -> Scales:
+    """Shape (channels, cells). An image's cells share a unit and a matrix's need not, but they look the same.
+
+    So a cell keeps its channel's scale while that suits it, which leaves an image's geometry as it is. From a
+    mismatch of ALIKE to one of ALIKE², it moves over to its own scale: firm thresholding, in logarithms.
+    """
+    median = np.median(sample, axis=0)
+    deviation, others = _deviations(sample, median, 0.68)  # past the half that may all be 0
+    own = np.where(others >= FEWEST, deviation, channel.spread)
+    ratio, offset = own / channel.spread, median - channel.centre
+    mismatch = np.max([ratio, 1 / ratio, np.abs(offset) / own], axis=0)
+    share = np.clip(np.log(mismatch) / np.log(ALIKE) - 1, 0, 1)
+    centre, spread = median - (1 - share) * offset, channel.spread * ratio**share
+    # One range for the channel, since a sparse cell has not shown all that it can hold.
+    lowest = ((low - centre) / spread).min(axis=1, keepdims=True)
+    highest = ((high - centre) / spread).max(axis=1, keepdims=True)
+    return Scales(centre, spread, centre + lowest * spread, centre + highest * spread)
+
+
+def _deviations(values: np.ndarray, centre: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Of the values (n, ...) that are off the centre: a quantile of their distances, and their number."""
+    descending = np.sort(np.abs(values - centre), axis=0)[::-1]
+    others = np.count_nonzero(descending, axis=0)
+    return np.take_along_axis(descending, (others[None] * (1 - level)).astype(int), axis=0)[0], others
+
+
+def _expand_channels(scaler: Scaler, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """A checkpoint from advopt 0.2 has one scale for each channel of an image, of shape (..., 1, 1)."""
+    for key in (prefix + name for name in Scales._fields):
+        if key in state and state[key].shape == (*scaler.event_shape[:-2], 1, 1):
+            state[key] = state[key].expand(scaler.event_shape)
 
 
 @torch.no_grad()
