@@ -81,6 +81,17 @@ def test_a_run_in_progress_has_a_provisional_page(run):
     assert "Valid" not in text and "Fit test" not in text
 
 
+def test_a_fixed_parameter_is_marked_and_has_no_convergence_plot(run, tmp_path):
+    directory, result = shutil.copytree(run[0], tmp_path / "copy"), run[1]
+    params, errors = result.params | {"held": 2.5}, result.errors | {"held": 0.0, "shape": 0.0}
+    covariance = np.pad(result.covariance, (0, 1))
+    replace(result, params=params, errors=errors, covariance=covariance).save(directory / "result.json")
+    shown = page(advopt.write_report(directory).parent)
+    assert "held2.5 (fixed)" in shown.text and shown.text.count("(fixed)") == 1
+    pictures = [attributes["alt"] for tag, attributes in shown.tags if tag == "img"]
+    assert "Convergence of shape" in pictures and "Convergence of held" not in pictures
+
+
 def test_the_command_exports_a_card_and_survives_a_half_written_line(run, tmp_path):
     directory = shutil.copytree(run[0], tmp_path / "copy")
     with (directory / "history.jsonl").open("a") as file:

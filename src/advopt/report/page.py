@@ -2,7 +2,7 @@
 
 from functools import partial
 from importlib.resources import files
-from itertools import combinations, islice
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from advopt.errors import StoreError
 from advopt.report import figures, tables
 from advopt.report.comparison import SHOWN, telling_comparisons
 from advopt.report.record import Record
-from advopt.result import Result, format_value
+from advopt.result import Result, Step, format_value
 from advopt.simulation.pythia.card import is_setting, pythia_card
 from advopt.simulation.variations import real_correlations
 
@@ -45,17 +45,26 @@ def _contents(run: Record) -> dict[str, Any]:
     estimate = result or (steps[-1] if steps else None)
     values, errors = (estimate.params, estimate.errors) if estimate else ({}, {})
     correlations = _correlations(result) if result else {}
+    fixed = _fixed(values, steps)
+    traced = [name for name in values if name not in fixed] if steps else []
     return {
         "run": run,
         "parameters": {name: format_value(value, errors.get(name)) for name, value in values.items()},
+        "fixed": fixed,
         **_data_and_simulation(run),
-        "convergence": [(n, figures.convergence(steps, n)) for n in islice(values, MAX_CONVERGENCE) if steps],
+        "convergence": [(name, figures.convergence(steps, name)) for name in traced[:MAX_CONVERGENCE]],
         "correlations": correlations,
         "contours": _contours(result, correlations) if result else [],
         "failures": run.failures[-MAX_FAILURES:],
         "seconds": steps[-1].seconds if steps else {},
         "card": pythia_card(result) if result and any(map(is_setting, values)) else "",
     }
+
+
+def _fixed(values: dict[str, Any], steps: list[Step]) -> list[str]:
+    """Those in which the search has no width. An error of 0 does not tell: a certain choice has it too."""
+    searched = {name for step in steps for name in step.widths}
+    return [name for name in values if name not in searched] if searched else []
 
 
 def _data_and_simulation(run: Record) -> dict[str, Any]:
