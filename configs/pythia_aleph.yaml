@@ -1,10 +1,10 @@
-# A tune to ALEPH's hadronic Z decays. docs/data.md says where to get the file.
+# A tune to ALEPH's hadronic Z decays. The file comes with Rivet 4; docs/data.md says how to get it.
 simulator:
   class_path: advopt.problems.z_decays.ZDecays
   init_args:
     features: advopt.aleph_observables
 observed:
-  path: ALEPH_1996_S3486095.yoda
+  path: ALEPH_1996_I428072.yoda.gz
   tables:
     - {key: d01-x01-y01, observable: sphericity, normalization: area}
     - {key: d02-x01-y01, observable: aplanarity, normalization: area}

@@ -28,12 +28,23 @@ def test_a_symmetric_three_prong_event_and_an_empty_one():
     assert samples.weights.tolist() == [1, 0]
 
 
+def test_the_config_reads_the_same_tables_from_rivet_3_and_rivet_4(real_data, configs):
+    observed = load((configs / "pythia_aleph.yaml").read_text())["observed"]
+    files = real_data / "ALEPH_1996_S3486095.yoda", real_data / "formats" / observed["path"]
+    for old, new in zip(*(HistogramFile(f, observed["tables"]).read().tables for f in files), strict=True):
+        assert new.values == pytest.approx(old.values) and new.density == old.density
+        assert new.errors == pytest.approx(old.errors, rel=1e-5)
+        assert new.normalization == "mean" or new.edges == pytest.approx(old.edges)
+
+
 def test_monash_describes_every_table_of_the_config_within_a_few_percent(real_data, configs):
     pytest.importorskip("pythia8mc")
     from advopt.problems.z_decays import ZDecays
 
     observed = load((configs / "pythia_aleph.yaml").read_text())["observed"]
-    tables = HistogramFile(str(real_data / observed["path"]), observed["tables"], theory=0.05).read()
+    tables = HistogramFile(
+        str(real_data / "formats" / observed["path"]), observed["tables"], theory=0.05
+    ).read()
     events = ZDecays(aleph_observables)({}, 3000, np.random.default_rng(0))
     assert events.values.nbytes < 500 * len(events)
     assert {t.name: t.chi2 for t in tables.compare_events(events).tables if t.chi2 > 4 * t.ndf} == {}

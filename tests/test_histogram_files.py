@@ -10,6 +10,7 @@ import pytest
 
 from advopt import HistogramFile
 from advopt.data.readers.binned.root import graph_bins
+from advopt.data.readers.binned.uncertainties import combined
 from advopt.errors import InputError
 
 YODA_2 = Path(__file__).parent / "fixtures" / "histograms" / "yoda-2.1.yoda"
@@ -101,10 +102,9 @@ def test_yodas_masked_bins_are_gaps(key):
     assert read(YODA_2, key=key, density=False).edges.tolist() == [[0, 1], [2, 4]]
 
 
-def test_points_need_a_width_unless_they_are_a_mean():
-    with pytest.raises(InputError, match="give their `width`"):
-        read(YODA_2, key="int")
-    assert read(YODA_2, key="int", width=2).edges.tolist() == [[3, 5], [5, 7], [7, 9]]
+def test_points_are_as_wide_as_their_spacing_unless_a_width_is_given_or_they_are_a_mean():
+    assert read(YODA_2, key="int").edges.tolist() == [[3, 5], [5, 7], [7, 9]]
+    assert read(YODA_2, key="int", width=1).edges.tolist() == [[3.5, 4.5], [5.5, 6.5], [7.5, 8.5]]
     assert read(YODA_2, key="int", normalization="mean", range=(5, 7)).values.tolist() == [0.2]
     assert [read(YODA_2, key=key, normalization="mean").values[0] for key in ("str", "zero")] == [0.1, 3]
 
@@ -149,7 +149,7 @@ def test_root_graphs_which_uproot_can_make_but_not_write(sides):
         graph |= {f"x_errors{side}": [0.5, 0.5, 1], f"y_errors{side}": ERRORS}
     bins = graph_bins(pytest.importorskip("uproot").as_TGraph(pd.DataFrame(graph)))
     assert (bins.edges.tolist(), bins.values.tolist()) == (EDGES, VALUES)
-    assert bins.errors(None) == pytest.approx(np.transpose([ERRORS, ERRORS]))
+    assert combined(bins.shifts) == pytest.approx(np.transpose([ERRORS, ERRORS]))
 
 
 @pytest.mark.parametrize(

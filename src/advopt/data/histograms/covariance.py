@@ -8,7 +8,7 @@ from advopt.data.containers import numbers
 from advopt.errors import InputError
 
 ROUNDING = 0.1  # relative: published errors have as few as two digits, and need not match a matrix exactly
-ASYMMETRY = 0.01  # of a correlation: more than rounding explains
+LAST_DIGIT = 0.01  # the most that rounding moves a published correlation
 SINGULAR = 1e-9  # the smallest eigenvalue of a correlation matrix that can be told from zero
 
 
@@ -30,12 +30,12 @@ def completed(matrix: np.ndarray, errors: np.ndarray | None) -> np.ndarray:
     if not np.isfinite(matrix).all() or (matrix.diagonal() < 0).any():
         raise InputError("the covariance must be finite, with no negative variance")
     own = np.sqrt(matrix.diagonal())
-    if (np.abs(matrix - matrix.T) > ASYMMETRY * np.outer(own, own)).any():
+    if (np.abs(matrix - matrix.T) > LAST_DIGIT * np.outer(own, own)).any():
         raise InputError("the covariance is not symmetric")
     matrix = (matrix + matrix.T) / 2
     if errors is None:
         return matrix
-    if (own == 1).all() or (own == 10).all():
+    if any(np.allclose(matrix.diagonal(), one, rtol=LAST_DIGIT) for one in (1, 100)):
         return matrix * np.outer(errors / own, errors / own)
     if (excess := np.flatnonzero(own > (1 + ROUNDING) * errors)).size:
         raise InputError(

@@ -41,6 +41,7 @@ class Histogram:
             that is called like the table.
         covariance: Between the bins. With `errors`, it may hold correlations, or only a part of the errors.
         weight: Multiplies the table's chi-squared in the fit. With 0, the table is only reported.
+        precision: Relative, of edges that a file has rounded. A value that may lie on one counts as on it.
 
     Attributes:
         edges: Shape (k, 2), for the k bins that are kept.
@@ -61,8 +62,10 @@ class Histogram:
         observable: str | int | None = None,
         covariance: Any = None,
         weight: float = 1.0,
+        precision: float = 0.0,
     ) -> None:
         self.name, self.normalization, self.observable = str(name), normalization, observable
+        self._precision = precision
         try:
             _check_settings(normalization, density, observable, weight)
             values = np.atleast_1d(numbers(values, "its values")).astype(float)
@@ -94,9 +97,10 @@ class Histogram:
         elif np.shape(covariance) == (len(values), len(values)):
             self.kept &= (values != 0) | (numbers(np.diagonal(covariance), "the covariance") > 0)
         if not self.kept.any():
-            raise InputError("no bin holds a value")
+            raise InputError("no bin holds a value: each is missing, open or out of range")
         check_size(int(self.kept.sum()), "it has")
         self.edges, self.values = _joined(self._given_edges[self.kept]), values[self.kept]
+        self._thresholds = _thresholds(self.edges, self._precision)
         errors = None if errors is None else errors[self.kept]
         if errors is not None:
             self._check_errors(errors)
@@ -119,8 +123,6 @@ class Histogram:
         widths = self.edges[:, 1] - self.edges[:, 0]
         if self.normalization == "mean":
             return False
-        if density and self._published is None and self.poisson and not np.allclose(widths, 1, rtol=SEAM):
-            raise InputError("values that are divided by the bins' widths are not counts, and need errors")
         if np.allclose(widths, widths[0] if self.normalization == "area" else 1, rtol=SEAM, atol=0):
             return bool(density)  # it makes no difference
         area, total = self.values @ widths, self.values.sum()
@@ -134,6 +136,8 @@ class Histogram:
             shown = False  # counts with a covariance
         if density is None and shown is None:
             raise InputError(f"say with `density` whether its values are divided by the bins' widths; {sums}")
+        if density and self.poisson and self._published is None:
+            raise InputError("values that are divided by the bins' widths are not counts, and need errors")
         if None not in (density, shown) and density != shown:
             raise InputError(f"`density` is {density}, but {sums}")
         return bool(shown if density is None else density)
@@ -203,7 +207,7 @@ class Histogram:
         if self.normalization == "mean":
             return np.arange(len(values)), np.zeros(len(values), np.intp), values
         # In the values' own precision, so that 0.7 lies on the edge 0.7 in float32 too.
-        places = np.searchsorted(self.edges.ravel().astype(values.dtype), values, side="right")
+        places = np.searchsorted(self._thresholds.astype(values.dtype), values, side="right")
         inside = np.flatnonzero(places & 1)  # above a lower edge and below the next upper one
         return inside, places[inside] >> 1, None
 
@@ -271,6 +275,18 @@ def _joined(edges: np.ndarray) -> np.ndarray:
             f"bins must have a width, increase and not overlap; that from {low:g} to {high:g} fails"
         )
     return edges
+
+
+def _thresholds(edges: np.ndarray, precision: float) -> np.ndarray:
+    """The edges in a row, each lowered to the short decimal that it stands for, or by its uncertainty."""
+    distinct, places = np.unique(edges.ravel(), return_inverse=True)
+    gaps = np.diff(distinct)
+    before, after = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
+    sizes = np.abs(distinct) + np.maximum(before, after)
+    slack = np.minimum(precision * sizes, SEAM * np.minimum(before, after))
+    decimals = np.floor(-np.log10(np.maximum(10 * slack, 1e-300))).astype(int)
+    short = np.array([round(edge, n) for edge, n in zip(distinct.tolist(), decimals.tolist(), strict=True)])
+    return np.where(np.abs(short - distinct) <= slack, np.minimum(short, distinct), distinct - slack)[places]
 
 
 def _sides(errors: Any, count: int) -> np.ndarray:

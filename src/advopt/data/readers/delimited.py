@@ -46,7 +46,7 @@ class Delimited(Table):
 
     def _parse(self, positions: Sequence[int], as_text: bool = False) -> list[list[np.ndarray]]:
         """Each column, chunk by chunk."""
-        mark, separator = self._mark(positions), self.layout.separator
+        mark, separator = self.mark(positions), self.layout.separator
         columns: list[list[np.ndarray]] = [[] for _ in positions]
         count = 0
         for rows in self._rows():
@@ -71,7 +71,7 @@ class Delimited(Table):
             raise InputError("it has no rows")
         return columns
 
-    def _mark(self, positions: Sequence[int]) -> str | None:
+    def mark(self, positions: Sequence[int]) -> str | None:
         """The decimal mark: as given, or as the chosen columns show it, or as the others do."""
         rows = self.layout.rows
         chosen = [row[i] for row in rows for i in positions if i < len(row)]

@@ -1,6 +1,6 @@
 """Observables of ALEPH's study of hadronic Z decays, Phys. Rept. 294 (1998) 1, from charged particles.
 
-The definitions are those of the Rivet analysis ALEPH_1996_S3486095. Its tables include the decay products of
+The definitions are those of the Rivet analysis ALEPH_1996_I428072. Its tables include the decay products of
 K0S and strange baryons, which Pythia decays by default.
 """
 

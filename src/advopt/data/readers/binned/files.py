@@ -10,16 +10,18 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from advopt.data.histograms import Histogram, Histograms
-from advopt.data.histograms.table import Normalization, check_size
+from advopt.data.histograms.table import SEAM, Normalization, check_size
 from advopt.data.readers.binned.bins import Bins, Source, around
-from advopt.data.readers.binned.hepdata import HepData
+from advopt.data.readers.binned.hepdata import YAML, HepData, HepDataCsv
+from advopt.data.readers.binned.hepdata_csv import is_export
 from advopt.data.readers.binned.root import RootObjects
-from advopt.data.readers.binned.text import TextTable
+from advopt.data.readers.binned.text import text_table
+from advopt.data.readers.binned.uncertainties import combined
 from advopt.data.readers.binned.yoda import Yoda
 from advopt.errors import InputError, MissingExtraError
 
 YODA = (".yoda", ".yoda.gz", ".yoda1", ".yoda1.gz")
-HEPDATA = (".yaml", ".yml", ".zip", ".tar", ".tar.gz", ".tgz")
+HEPDATA = (*YAML, ".zip", ".tar", ".tar.gz", ".tgz")
 
 T = TypeVar("T")
 
@@ -48,7 +50,7 @@ class Table:
         columns: Of a text table: the lower edge, upper edge, value and errors. Of HEPData's: the variable.
         errors: The sources of error to add in quadrature. By default all, or the total if one is listed.
         range: Use only the bins whose centres lie between these two numbers.
-        width: Of each bin, if the file gives only points, as it may for a multiplicity.
+        width: Of each bin, if the file gives only points. By default their spacing, if that is even.
     """
 
     normalization: Normalization
@@ -67,7 +69,7 @@ class Table:
 
 @dataclass
 class HistogramFile:
-    """Measured tables in YODA, HEPData YAML, ROOT or text files.
+    """Measured tables in YODA, HEPData, ROOT or text files.
 
     Args:
         path: The file of the tables that name none of their own. The suffix gives the format.
@@ -100,23 +102,26 @@ class HistogramFile:
             return HepData(path)
         if path.name.lower().endswith(YODA):
             return Yoda(path)
-        return RootObjects(path) if path.suffix.lower() == ".root" else TextTable(path, self.decimal)
+        if path.suffix.lower() == ".root":
+            return RootObjects(path)
+        with path.open(encoding="utf-8-sig") as file:
+            return HepDataCsv(path) if is_export(file.read(20)) else text_table(path, self.decimal)
 
     def _bins(self, table: Table, source: Callable[[str], Source]) -> Bins:
-        """With NaN for the values outside the table's range."""
+        """With NaN for the values of open bins, and of those outside the table's range."""
         with _reading(path := table.path or self.path, table.key):
             bins = source(path).bins(table.key, table.columns)
             if None not in (table.density, bins.density) and table.density != bins.density:
                 raise InputError("this format stores sums per bin; leave `density` out")
             edges = _edges(bins, table)
-            centres, (low, high) = edges.mean(axis=1), table.range or (-np.inf, np.inf)
-            values = np.where((centres < low) | (centres > high), np.nan, bins.values)
+            centres, (low, high) = _centres(edges), table.range or (-np.inf, np.inf)
+            values = np.where((centres < low) | (centres > high) | np.isinf(centres), np.nan, bins.values)
         return replace(bins, edges=edges, values=values)
 
     def _histogram(self, table: Table, bins: Bins, source: Callable[[str], Source]) -> Histogram:
         with _reading(path := table.path or self.path, table.key):
-            edges, values, errors = bins.edges, bins.values, bins.errors(table.errors)
-        centres = edges.mean(axis=1)
+            edges, values, errors = bins.edges, bins.values, combined(bins.shifts, table.errors)
+        centres = _centres(edges)
         # With a matrix, whose order is its own, bins that are out of order are refused instead.
         order: Any = (
             slice(None) if table.covariance or self.covariance else np.argsort(centres, kind="stable")
@@ -131,20 +136,31 @@ class HistogramFile:
             observable=table.observable,
             covariance=_matrix(table.covariance, path, source),
             weight=table.weight,
+            precision=bins.precision,
         )
+
+
+def _centres(edges: np.ndarray) -> np.ndarray:
+    """Infinite for an open bin."""
+    return np.where(np.isinf(edges).any(axis=1), np.inf, np.where(np.isinf(edges), 0, edges).mean(axis=1))
 
 
 def _edges(bins: Bins, table: Table) -> np.ndarray:
-    centres, points = bins.edges.mean(axis=1), ~(bins.edges[:, 0] != bins.edges[:, 1])
+    centres, points = _centres(bins.edges), ~(bins.edges[:, 0] != bins.edges[:, 1])
     if table.normalization == "mean":  # its edges serve only to draw it
-        return np.where(
-            (points | np.isnan(centres))[:, None], around(np.nan_to_num(centres), 0.5, 0.5), bins.edges
-        )
-    if table.width is not None:
-        return np.where(points[:, None], around(centres, table.width / 2, table.width / 2), bins.edges)
-    if points.all():
-        raise InputError("it gives points and not bins; give their `width`")
-    return bins.edges
+        drawn = around(np.nan_to_num(centres, posinf=0), 0.5, 0.5)
+        return np.where((points | ~np.isfinite(centres))[:, None], drawn, bins.edges)
+    if np.isnan(centres[~np.isnan(bins.values)]).any():
+        raise InputError("its bins need two edges each, or labels that are numbers or ranges such as 0 - 0.5")
+    width, points = table.width, points & np.isfinite(centres)
+    if width is None and not np.isnan(bins.values[points]).all():
+        steps = np.diff(np.sort(centres[points]))
+        if len(steps) < 2 or not steps[0] or not np.allclose(steps, steps[0], rtol=SEAM, atol=0):
+            raise InputError("it gives points and not bins; give their `width`")
+        width = steps.mean()
+    if width is None:
+        return bins.edges
+    return np.where(points[:, None], around(centres, width / 2, width / 2), bins.edges)
 
 
 def _matrix(given: Matrix | None, path: str, source: Callable[[str], Source]) -> np.ndarray | None:
