@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from advopt import Result, eigen_variations, variation_cards
 from advopt.errors import InputError
-from advopt.simulation.pythia.settings import parse
+from advopt.simulation.pythia.commands import parse
 
 NAMES = ["StringZ:aLund", "StringZ:bLund", "offset"]
 CENTRE = np.array([0.7, 1.0, -3.0])

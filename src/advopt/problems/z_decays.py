@@ -25,9 +25,13 @@ class ZDecays(Pythia):
     Args:
         features: As for `Pythia`.
         settings: Added to the process's own.
+        cut: As for `Pythia`.
     """
 
     def __init__(
-        self, features: Callable[..., Any] = tune_observables, settings: Mapping[str, Any] | None = None
+        self,
+        features: Callable[..., Any] = tune_observables,
+        settings: Mapping[str, Any] | None = None,
+        cut: bool = False,
     ) -> None:
-        super().__init__(features, {**SETTINGS, **(settings or {})})
+        super().__init__(features, {**SETTINGS, **(settings or {})}, cut=cut)

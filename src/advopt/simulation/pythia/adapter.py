@@ -1,7 +1,8 @@
 """The Pythia simulator."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError, import_extra
 from advopt.simulation.calling import integer_seed
+from advopt.simulation.pythia import commands
 from advopt.simulation.pythia import settings as cards
 from advopt.simulation.pythia.particles import Particles
 from advopt.space import Choice, Params, Real, Space
@@ -26,6 +28,7 @@ class Pythia:
             names as an argument goes to it instead of to Pythia.
         settings: Fixed settings, by name or as the lines of a card. They override the card.
         card: A .cmnd file.
+        cut: Whether `features` leaves out the events that fail a selection. `WithCut` says the same.
     """
 
     def __init__(
@@ -33,14 +36,16 @@ class Pythia:
         features: Callable[..., Any],
         settings: Mapping[str, Any] | Sequence[str] = (),
         card: str | Path | None = None,
+        cut: bool = False,
     ) -> None:
         import_extra("awkward", "pythia")
-        self.features = features
-        self.settings = cards.read_card(card) if card else []
+        self.features, self.cut = features, cut
         if isinstance(settings, Mapping):
-            self.settings += [cards.setting(name, value) for name, value in settings.items()]
+            given = [commands.setting(name, value) for name, value in settings.items()]
         else:
-            self.settings += cards.parse([settings] if isinstance(settings, str) else settings)
+            given = commands.parse([settings] if isinstance(settings, str) else settings)
+        self.settings = commands.read_card(card, cards.share()) if card else []
+        self.settings += commands.expanded(given, cards.share())
         self._arguments = list(inspect.signature(features).parameters)[1:]
         cards.configured(self.settings)
 
@@ -48,7 +53,7 @@ class Pythia:
         return self.features, self.settings
 
     def check_space(self, space: Space) -> None:
-        """Refuse names and ranges that Pythia would refuse."""
+        """Refuse names and values that Pythia would refuse, or would replace with its own."""
         for name, parameter in space.parameters.items():
             if name in self._arguments:
                 continue
@@ -57,8 +62,15 @@ class Pythia:
             for value in (
                 parameter.values if isinstance(parameter, Choice) else (parameter.low, parameter.high)
             ):
-                cards.configured([*self.settings, cards.setting(name, value)])
-        self._start(space.decode(np.full(len(space), 0.5)), seed=1)
+                cards.configured([*self.settings, commands.setting(name, value)])
+        # A discrete value that Pythia insists on may be the middle one, but cannot be at both ends.
+        ends = np.unique([np.where(space.levels > 0, end, 0.5) for end in (0.0, 1.0)], axis=0)
+        for params in space.rows(space.repair(space.snap(ends))):
+            pythia = self._start(params, seed=1)
+        varied = {name.lower() for name in params}
+        for name, value in {name.lower(): (name, value) for name, value in self.settings}.values():
+            if name[0].isdigit() and name.lower() not in varied and (why := _replaced(pythia, name, value)):
+                warnings.warn(f"the setting {name} is not used: {why}", stacklevel=2)
 
     def __call__(self, params: Params, n: int, rng: np.random.Generator) -> Samples:
         pythia = self._start(params, seed=integer_seed(rng))
@@ -66,15 +78,27 @@ class Pythia:
         parts = []
         for done in range(0, n, BATCH):
             batch = pythia.nextBatch(min(BATCH, n - done), ATTEMPTS)
-            part = Samples.of(self.features(Particles.from_batch(batch, pythia.particleData), **arguments))
-            if len(part) != len(batch):
-                raise SimulatorError(f"`features` returned {len(part)} rows for {len(batch)} events")
-            weights = batch.info.weights[:, 0].to_numpy() * part.event_weights
-            parts.append(Samples(part.values, None if (weights == 1).all() else weights, part.columns))
-        return Samples.concatenate(parts)
+            particles = Particles.from_batch(batch, pythia.particleData)
+            parts += self._measured(particles, batch.info.weights[:, 0].to_numpy(), arguments)
+        return Samples.concatenate(parts) if parts else Samples(np.zeros(0))
+
+    def _measured(self, particles: Particles, weights: np.ndarray, arguments: Params) -> list[Samples]:
+        """The events that `features` keeps, with Pythia's weights."""
+        rows = self.features(particles, **arguments)
+        columns = list(rows.values()) if isinstance(rows, Mapping) else [rows]
+        if columns and all(isinstance(column, Sized) and not len(column) for column in columns):
+            return []
+        part = Samples.of(rows)
+        if len(part) > particles.count:
+            raise SimulatorError(f"`features` returned {len(part)} rows for {particles.count} events")
+        if len(part) < particles.count and np.ptp(weights):  # only event by event is it plain which were kept
+            events = zip(particles.split(), weights[:, None], strict=True)
+            return [kept for event, weight in events for kept in self._measured(event, weight, arguments)]
+        weights = weights[: len(part)] * part.event_weights
+        return [Samples(part.values, None if (weights == 1).all() else weights, part.columns)]
 
     def _start(self, params: Params, seed: int) -> Any:
-        fitted = [cards.setting(name, value) for name, value in params.items() if name not in self._arguments]
+        fitted = [commands.setting(*entry) for entry in params.items() if entry[0] not in self._arguments]
         pythia = cards.configured(
             [*self.settings, *fitted, ("Random:setSeed", "on"), ("Random:seed", str(seed))]
         )
@@ -84,6 +108,15 @@ class Pythia:
                 "With `Print:quiet = off` it prints its reason"
             )
         for name, value in fitted:
-            if pythia.settings.isParm(name) and not np.isclose(pythia.parm(name), float(value), atol=0):
-                raise InputError(f"{name} cannot be fitted: Pythia replaces {value} with {pythia.parm(name)}")
+            if why := _replaced(pythia, name, value):
+                raise InputError(f"{name} cannot be a parameter: {why}")
         return pythia
+
+
+def _replaced(pythia: Any, name: str, value: str) -> str | None:
+    if (held := cards.replacement(pythia, name, value)) is None:
+        return None
+    code, _, attribute = name.lower().partition(":")
+    remedy = f". To set the width, switch on {code}:doForceWidth" if attribute == "mwidth" else ""
+    remedy += ", and set WeakZ0:gmZmode = 2" if remedy and code == "23" else ""
+    return f"Pythia replaces {value} with {held:g} at its start{remedy}"

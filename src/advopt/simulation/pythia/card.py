@@ -6,8 +6,9 @@ from typing import Any
 
 from advopt.errors import InputError
 from advopt.result import Result, format_value
+from advopt.simulation.calling import WithCut
 from advopt.simulation.pythia.adapter import Pythia
-from advopt.simulation.pythia.settings import is_tune, setting
+from advopt.simulation.pythia.commands import is_tune, setting
 from advopt.simulation.variations import eigen_variations
 
 SHORTENED = "Shortened from"
@@ -18,7 +19,7 @@ def is_setting(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
-def pythia_card(result: Result, simulator: Pythia | None = None) -> str:
+def pythia_card(result: Result, simulator: Pythia | WithCut | None = None) -> str:
     """The text of a .cmnd file that sets the fitted values.
 
     Args:
@@ -28,7 +29,9 @@ def pythia_card(result: Result, simulator: Pythia | None = None) -> str:
     return _card(result, result.params, notes, simulator)
 
 
-def variation_cards(result: Result, simulator: Pythia | None = None, sigmas: float = 1.0) -> dict[str, str]:
+def variation_cards(
+    result: Result, simulator: Pythia | WithCut | None = None, sigmas: float = 1.0
+) -> dict[str, str]:
     """A card for each of `eigen_variations`, by the variation's name."""
     cards = {}
     for variation in eigen_variations(result, sigmas):
@@ -44,7 +47,9 @@ def variation_cards(result: Result, simulator: Pythia | None = None, sigmas: flo
     return cards
 
 
-def _card(result: Result, params: Mapping[str, Any], remarks: list[str], simulator: Pythia | None) -> str:
+def _card(
+    result: Result, params: Mapping[str, Any], remarks: list[str], simulator: Pythia | WithCut | None
+) -> str:
     fitted = [setting(name, value) for name, value in params.items() if is_setting(name)]
     if not fitted:
         raise InputError(f"none of {list(result.params)} is a Pythia setting, such as StringZ:aLund")
@@ -53,7 +58,8 @@ def _card(result: Result, params: Mapping[str, Any], remarks: list[str], simulat
     notes += [*result.flags, *remarks]
     if simulator is None:
         notes.append("Read this card after the settings that the fit was made with.")
-    settings = sorted([*(simulator.settings if simulator else ()), *fitted], key=lambda s: not is_tune(s[0]))
+    pythia: Any = simulator.simulator if isinstance(simulator, WithCut) else simulator
+    settings = sorted([*(pythia.settings if pythia else ()), *fitted], key=lambda s: not is_tune(s[0]))
     lines = [f"! {note.replace('±', '+-')}" for note in notes] + [
         f"{name} = {value}" for name, value in settings
     ]

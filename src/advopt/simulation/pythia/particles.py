@@ -1,6 +1,8 @@
 """A batch of Pythia events as flat arrays."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -60,6 +62,13 @@ class Particles:
         return replace(
             self, **{f.name: getattr(self, f.name)[rows] for f in fields(self) if f.name != "count"}
         )
+
+    def split(self) -> Iterator["Particles"]:
+        """Each event alone."""
+        ends = np.cumsum(self.sum())
+        for start, end in pairwise([0, *ends]):
+            arrays = {f.name: getattr(self, f.name)[start:end] for f in fields(self) if f.name != "count"}
+            yield Particles(1, **arrays | {"event": np.zeros(end - start, self.event.dtype)})
 
     @property
     def final(self) -> np.ndarray:

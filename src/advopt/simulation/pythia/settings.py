@@ -9,43 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from advopt.errors import InputError, import_extra
+from advopt.simulation.pythia.commands import Setting, is_tune
 
-SWITCH_WORDS = {"on", "off", "true", "false", "yes", "no", "ok", "1", "0"}
-PARTICLE_NUMBERS = {"m0", "mwidth", "mmin", "mmax", "tau0", "bratio"}
-PARTICLE_SWITCHES = {"maydecay", "isresonance", "isvisible", "doexternaldecay", "doforcewidth"}
-_LINE = re.compile(r"([^\s=]+)[\s=]*([^!#]*)")
-
-Setting = tuple[str, str]
-
-
-def setting(name: str, value: Any) -> Setting:
-    if isinstance(value, list | tuple):
-        return name, ",".join(map(str, value))
-    return name, ("off", "on")[value] if isinstance(value, bool) else str(value)
-
-
-def parse(lines: Iterable[str]) -> list[Setting]:
-    """The settings in the lines of a card. A line that starts with no letter or digit is a comment."""
-    text = re.sub(r"(?s)\n\s*/\*.*?\n\s*\*/[^\n]*", "", "\n" + "\n".join(lines))
-    text = re.sub(r"\{[^}]*\}", lambda braces: braces[0].replace("\n", " "), text)
-    matches = (_LINE.match(line.strip()) for line in text.splitlines() if line.strip()[:1].isalnum())
-    return [(match[1].replace("::", ":"), match[2].strip()) for match in matches if match]
-
-
-def read_card(path: str | Path) -> list[Setting]:
-    try:
-        return parse(Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines())
-    except OSError as error:
-        raise InputError(f"cannot read the Pythia card {path}: {error.strerror}") from None
-
-
-def is_tune(name: str) -> bool:
-    return name.lower() in ("tune:ee", "tune:pp")
+ON_WORDS = {"on", "true", "yes", "ok", "1"}
+SWITCH_WORDS = ON_WORDS | {"off", "false", "no", "0"}
+PARTICLE_NUMBERS = {name.lower(): name for name in ("m0", "mWidth", "mMin", "mMax", "tau0", "bRatio")}
+PARTICLE_SWITCHES = {
+    name.lower(): name for name in ("mayDecay", "isResonance", "isVisible", "doExternalDecay", "doForceWidth")
+}
+EXTERNAL_FRAMES = 4, 5  # the values of Beams:frameType with which the hard process is read, not generated
+_FORCE = re.compile(r"force[\s=]+(.*)")  # lifts a setting's limits
+_ITEM = re.compile(r"[^\s,{]+")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 def kind(name: str) -> str | None:
-    """ "real", "integer" or "switch"; "other" for words, lists and decay tables; None if Pythia has none."""
-    if name[0].isdigit():
+    """One of "real", "integer", "switch", "list" and "other"; None if Pythia has no such setting."""
+    if name[:1].isdigit():
         attribute = name.rpartition(":")[2].lower()
         return (
             "real"
@@ -59,7 +39,8 @@ def kind(name: str) -> str | None:
         ("real", [known.isParm]),
         ("integer", [known.isMode]),
         ("switch", [known.isFlag]),
-        ("other", [known.isWord, known.isFVec, known.isMVec, known.isPVec, known.isWVec]),
+        ("other", [known.isWord]),
+        ("list", [known.isFVec, known.isMVec, known.isPVec, known.isWVec]),
     ):
         if any(test(name) for test in tests):
             return label
@@ -72,6 +53,11 @@ def names() -> list[str]:
     return [entry.name for entries in maps for entry in entries.values()]
 
 
+def share() -> Path:
+    """The folder of Pythia's own cards."""
+    return Path(_defaults().word("xmlPath")).parent
+
+
 def configured(settings: Iterable[Setting]) -> Any:
     """A new, silent Pythia with these settings. Tunes go first, as they overwrite other settings."""
     defaults = _defaults()
@@ -79,7 +65,32 @@ def configured(settings: Iterable[Setting]) -> Any:
     for name, value in sorted(settings, key=lambda entry: not is_tune(entry[0])):
         if not pythia.readString(f"{name} = {_checked(name, value)}", False):
             raise InputError(f"Pythia refuses {name} = {value}")
+        if kind(name) == "list" and not _holds_list(pythia.settings, name, value):
+            raise InputError(f"{name} takes a list with braces and commas, as in {{a, b}}; got {value!r:.80}")
+    if (frame := pythia.mode("Beams:frameType")) in EXTERNAL_FRAMES:
+        raise InputError(
+            f"Les Houches events (Beams:frameType = {frame}) cannot be used: each call would start at the "
+            "first one again, and a fit needs independent events. Let Pythia generate the process, or use a "
+            "Program that makes a new file from each call's seed"
+        )
     return pythia
+
+
+def replacement(pythia: Any, name: str, value: str) -> float | None:
+    """The number or switch that a started Pythia holds for a setting, if that is not the one it was given."""
+    expected = kind(name)
+    if expected not in ("real", "integer", "switch") or value == "DEFAULT":
+        return None
+    word = _checked(name, value).split()[-1]
+    given = word.lower() in ON_WORDS if expected == "switch" else float(word)
+    if name[0].isdigit():
+        code, *channel, attribute = name.lower().split(":")
+        entry = pythia.particleData.particleDataEntryPtr(int(code))
+        holder = entry.channel(int(channel[0])) if channel else entry
+        held = getattr(holder, (PARTICLE_NUMBERS | PARTICLE_SWITCHES)[attribute])()
+    else:
+        held = {"real": pythia.parm, "integer": pythia.mode, "switch": pythia.flag}[expected](name)
+    return None if math.isclose(held, given, rel_tol=1e-6) else held
 
 
 @lru_cache(maxsize=1)
@@ -94,8 +105,14 @@ def _checked(name: str, value: str) -> str:
     expected = kind(name)
     if expected is None:
         raise InputError(unknown(name))
-    if expected == "other":
+    if name.lower() == "main:subrun":
+        raise InputError("Main:subrun cannot be used: a fit has one setup, so give a card with only that")
+    if expected == "other" and name[0].isdigit() and re.match(r"[\[({]|[-\d\s.]+[,;]", value):
+        raise InputError(f"{name} takes numbers with spaces between them, but got {value!r}")
+    if expected in ("list", "other") or (value.partition(" ")[0] == "DEFAULT" and not name[0].isdigit()):
         return value
+    if forced := _FORCE.match(value):
+        value = forced[1]
     word = value.partition(" ")[0]  # Pythia takes the rest of the line as a comment
     if expected == "switch":
         if word.lower() not in SWITCH_WORDS:
@@ -111,11 +128,27 @@ def _checked(name: str, value: str) -> str:
         )
     known = _defaults().settings
     entry = (known.getParmMap if expected == "real" else known.getModeMap)(name).get(name.lower())
-    if entry is not None:
+    if entry is not None and not forced:
         low, high = entry.valMin if entry.hasMin else -math.inf, entry.valMax if entry.hasMax else math.inf
         if not low <= number <= high:
             raise InputError(f"Pythia refuses {name} = {word}: it allows {low:g} to {high:g}")
-    return word if expected == "real" else str(int(number))
+    return ("force " if forced else "") + (word if expected == "real" else str(int(number)))
+
+
+def _holds_list(known: Any, name: str, value: str) -> bool:
+    """Whether all items arrived. Pythia keeps what comes before a wrong separator, and drops the rest."""
+    text = re.sub(r"^(\+=|force)[\s=]*", "", value).partition("}")[0]
+    given: list[Any] = _ITEM.findall(text)
+    if given[:1] == ["DEFAULT"]:
+        return True
+    if known.isWVec(name):
+        held = _ITEM.findall(",".join(known.wvec(name)))
+    elif known.isFVec(name):
+        given, held = [word.lower() in ON_WORDS for word in given], known.fvec(name)
+    else:
+        given = [float(number) for number in _NUMBER.findall(text)]
+        held = known.mvec(name) if known.isMVec(name) else known.pvec(name)
+    return list(held)[len(held) - len(given) :] == given
 
 
 def unknown(name: str) -> str:
