@@ -1,5 +1,6 @@
 # Give this after a run's config, to simulate in Slurm jobs:
 #   advopt calibrate --config run.yaml --config configs/cluster_slurm.yaml
+# Jobs are replaced as they reach their walltime, which needs only to outlast the longest call.
 cluster:
   class_path: advopt.Dask
   init_args:

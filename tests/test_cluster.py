@@ -77,6 +77,66 @@ def test_a_lost_scheduler_stops_the_run():
             list(outcomes)
 
 
+class Queue:
+    """Slurm's commands as scripts: a job is a local process, and `expire` is its walltime."""
+
+    def __init__(self, folder):
+        self.submitted = folder / "submitted"
+        start = f'bash -c "$(cat "$1")" >/dev/null 2>&1 &\necho $! | tee -a {self.submitted}'
+        self.scripts = {name: folder / name for name in ("sbatch", "scancel")}
+        for name, text in {"sbatch": f"set -m\n{start}", "scancel": "kill -KILL -- -$1"}.items():
+            self.scripts[name].write_text(f"#!/bin/bash\n{text}\n")
+            self.scripts[name].chmod(0o755)
+
+    def jobs(self):
+        return [int(job) for job in self.submitted.read_text().split()]
+
+    def expire(self):
+        os.killpg(self.jobs()[-1], signal.SIGKILL)
+
+    def cluster(self):
+        options = {
+            "cores": 1,
+            "memory": "2GB",
+            "nanny": False,
+            "worker_extra_args": [
+                "--host",
+                "127.0.0.1",
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+            ],
+            "scheduler_options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"},
+        }
+        return Dask(1, cluster="dask_jobqueue.SLURMCluster", options=options)
+
+
+@pytest.fixture
+def queue(tmp_path, monkeypatch):
+    pytest.importorskip("dask_jobqueue")
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    with import_module("dask").config.set({"distributed.deploy.lost-worker-timeout": "0.5s"}):
+        yield Queue(tmp_path)
+
+
+def test_a_job_that_reaches_its_walltime_is_replaced(queue):
+    with queue.cluster() as workers:
+        assert dict(workers.run(abs, [(-1,)])) == {0: 1}
+        queue.expire()
+        assert dict(workers.run(abs, [(-2,), (-3,)])) == {0: 2, 1: 3}
+        assert list(workers._jobs.cluster.workers) == ["SLURMCluster-1"]
+    assert len(queue.jobs()) == 2
+
+
+def test_a_queue_that_refuses_jobs_stops_the_run(queue):
+    queue.scripts["sbatch"].write_text("#!/bin/sh\necho invalid account >&2; exit 1")
+    with (
+        queue.cluster() as workers,
+        pytest.raises(SimulatorError, match=r"(?s)cannot submit.*invalid account"),
+    ):
+        list(workers.run(abs, [(-1,)]))
+
+
 @pytest.mark.parametrize(("system", "directive"), [("slurm", "#SBATCH"), ("htcondor", "RequestMemory")])
 def test_the_batch_system_examples_give_job_scripts(configs, system, directive):
     pytest.importorskip("dask_jobqueue")

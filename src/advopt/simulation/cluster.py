@@ -1,18 +1,23 @@
 """Running calls on a Dask cluster."""
 
+import logging
 import multiprocessing
 import pickle
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
+from importlib import import_module
+from itertools import count
 from pkgutil import resolve_name
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from advopt.errors import InputError, SimulatorError, import_extra
 from advopt.simulation.workers import Calls, CrashError, Outcomes, Sandbox, Workers, check_workers
 
+POLL, POLLS_PER_NOTICE = 1.0, 300  # seconds between looks at the jobs, and looks before a wait is reported
 _THREAD = threading.local()
 
 
@@ -40,16 +45,17 @@ class Dask(Workers):
         self.count = self.jobs = jobs
         self.address, self.cluster, self.options = address, cluster, dict(options or {})
         self._client: Any = None
+        self._jobs: Any = None
         self._open = ExitStack()
 
     def _connect(self) -> Any:
-        """Only once something must be simulated: a finished run never queues jobs."""
+        """Only once something must be simulated."""
         distributed = import_extra("distributed", "dask")
         try:
             target: Any = self.address
             if self.cluster is not None:
                 target = self._open.enter_context(resolve_name(self.cluster)(**self.options))
-                target.scale(self.jobs)
+                self._jobs = import_module("advopt.simulation.jobs").Jobs(target)
             return self._open.enter_context(distributed.Client(target, set_as_default=False))
         except (ImportError, AttributeError, OSError, TypeError, ValueError) as error:
             raise InputError(
@@ -66,7 +72,7 @@ class Dask(Workers):
             client.submit(_in_sandbox, seal(partial(function, *call)), timeout, pure=False): index
             for index, call in enumerate(calls)
         }
-        for future in distributed.as_completed(running, loop=client.loop):
+        for future in self._completed(running):
             try:
                 yield running[future], future.result()
             except distributed.KilledWorker as error:
@@ -74,8 +80,28 @@ class Dask(Workers):
             except CancelledError as error:
                 raise SimulatorError(f"the Dask cluster was lost, or cancelled a call: {error}") from None
 
+    def _completed(self, futures: Collection[Any]) -> Iterator[Any]:
+        """The futures as they end. Meanwhile, jobs that have ended are replaced."""
+        done: SimpleQueue[Any] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(done.put)
+        for _ in futures:
+            for polls in count(1):
+                if self._jobs:
+                    self._jobs.keep(min(self.jobs, len(futures)))
+                with suppress(Empty):
+                    future = done.get(timeout=POLL)
+                    break
+                if polls % POLLS_PER_NOTICE == 0 and not self._client.nthreads():
+                    logging.getLogger("advopt").warning(
+                        "No Dask worker is running. If no job is in the queue, see the jobs' own logs."
+                    )
+            if self._jobs:
+                self._jobs.fruitless = 0
+            yield future
+
     def close(self) -> None:
-        self._client = None
+        self._client = self._jobs = None
         self._open.close()
 
 
