@@ -114,14 +114,14 @@ def test_an_interrupted_run_continues_to_the_same_result_and_repeats_no_event(tm
     simulator = Counting()
     with pytest.raises(KeyboardInterrupt):
         run(simulator, directory=tmp_path, observers=[interrupt])
-    assert run(simulator, directory=tmp_path).params == run().params
-    assert run(simulator, directory=tmp_path).events == simulator.events == 1500
+    assert run(simulator, directory=tmp_path, check=False).params == run().params
+    assert run(simulator, directory=tmp_path, check=False).events == simulator.events == 1500
 
 
 def test_a_larger_budget_extends_a_run(tmp_path):
     simulator = Counting()
     before = run(simulator, directory=tmp_path)
-    after = run(simulator, directory=tmp_path, budget=6000)
+    after = run(simulator, directory=tmp_path, budget=6000, check=False)
     assert simulator.events == after.events == 6000
     assert after.errors["mu"] < before.errors["mu"]
     with pytest.raises(BudgetError, match="has spent 6,000"):

@@ -52,7 +52,13 @@ def test_a_users_config_runs_and_its_resolved_copy_gives_the_same_result(project
         ("data.csv", "missing.csv", "missing.csv: No such file"),
         ("[M]", "[mass]", "no column 'mass'"),
         ("2e3", "10", "too small"),
+        ("2e3", "1e30", "could never be spent"),
         (".simulate", ".simulat", "simulat"),
+        (
+            "my_simulator.simulate",
+            "{class_path: advopt.Files, init_args: {output: {path: e.csv, colums: [x]}}}",
+            "colums",
+        ),
         ("path: data.csv, columns: [M]", "truth: {mu: 0}", "the truth names"),
         ("observed: {path: data.csv, columns: [M]}", "", "observed"),
         ("budget: 2e3", "budget: 2e3\nbudget: 3e3", "twice"),
@@ -64,6 +70,22 @@ def test_a_bad_config_exits_with_its_cause_and_no_traceback(project, capsys, old
         main(["calibrate", "--config", "run.yaml"])
     assert stop.value.code
     assert cause in capsys.readouterr().err.rpartition("error:")[2]
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("def f(:", "SyntaxError"),
+        ("1 / 0", "ZeroDivision"),
+        ("int('a')", "ValueError"),
+        ("exit()", "SystemExit"),
+    ],
+)
+def test_a_simulator_that_fails_on_import_is_named_with_its_line(project, capsys, code, cause):
+    (project / "my_simulator.py").write_text("from sys import exit\n" + code)
+    with pytest.raises(SystemExit, match="1"):
+        main(["calibrate", "--config", "run.yaml"])
+    assert f"my_simulator.py, line 2: {cause}" in capsys.readouterr().err
 
 
 def test_a_closure_test_with_a_method_from_the_command_line(project, configs):
@@ -118,7 +140,8 @@ def test_the_cms_dimuon_masses_give_the_exact_fit(project, configs, real_data):
         assert 0.8 < result["errors"][name] / error < 1.4
 
 
-def test_fit_trains_a_discriminator_whose_checkpoint_loads(project):
+def test_fit_trains_a_discriminator_whose_checkpoint_loads(project, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "4")
     rng = np.random.default_rng(1)
     observed, simulated = (xor({"angle": angle}, 4000, rng) for angle in (0, 0.4))
     np.save("a.npy", observed)

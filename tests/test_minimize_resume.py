@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from advopt import Bayesian, Choice, minimize
-from advopt.errors import StoreError
+from advopt.errors import InputError, StoreError
 from advopt.simulation.workers import CrashError
 
 SPACE = {"x": (-5, 5), "y": (-5, 5), "kind": Choice([*"ab"])}
@@ -53,10 +53,23 @@ def test_an_interrupted_search_repeats_only_one_evaluation(limit, options, tmp_p
     assert done > 1 and done + loss.points == options["evaluations"] + 1
 
 
-def test_a_noisy_search_continues(tmp_path):
-    interrupt(Loss(100, noise=1), tmp_path, evaluations=150)
-    assert minimize(loss := Loss(noise=1), SPACE, evaluations=150, directory=tmp_path).noisy
-    assert loss.points == 50
+@pytest.mark.parametrize(
+    ("shift", "check", "points", "report"),
+    [(1, True, 32 + 50, "They agree"), (1, False, 50, ""), (-9, True, 32 + 150, "starts afresh")],
+)
+def test_a_noisy_search_continues_unless_its_loss_has_changed(tmp_path, caplog, shift, check, points, report):
+    interrupt(Loss(100, noise=0.1), tmp_path, evaluations=150)
+    loss = Loss(shift=shift, noise=0.1)
+    loss.rng = np.random.default_rng(1)
+    assert minimize(loss, SPACE, evaluations=150, directory=tmp_path, check=check).noisy
+    assert loss.points == points and report in caplog.text
+
+
+def test_a_range_too_wide_to_resolve_the_minimum_is_refused():
+    with pytest.raises(InputError, match="range of 'x' is too wide"):
+        minimize(lambda p: abs(p["x"] - 1.5), {"x": (-1e20, 1e20)}, evaluations=1000)
+    best = minimize(lambda p: abs(p["x"] - 3e19), {"x": (-1e20, 1e20)}, evaluations=500)
+    assert best.params["x"] == pytest.approx(3e19, rel=1e-4)
 
 
 def test_more_evaluations_extend_a_finished_search_and_the_same_start_afresh(tmp_path):

@@ -69,26 +69,29 @@ def test_a_killed_run_continues_and_redoes_only_the_call_in_flight(project, monk
     assert stop == signal.SIGKILL or "repeat the command" in first.stderr
     main(arguments)
     sizes = [int(size) for size in Path("calls").read_text().split()]
-    assert sum(sizes) == 2000 + sizes[69]
+    assert sum(sizes) == 2000 + sizes[69] + sizes[70] and sizes[70] in sizes[:69]  # that is the check
     assert Result.load("run/result.json").params == calibrate(normal, data(0.5, 0), SPACE, budget=2000).params
 
 
 @pytest.mark.parametrize(
     "observed", [None, "{path: data.npy}", "{truth: {mu: 0.5}, events: 500}"], ids=["python", "file", "truth"]
 )
-def test_a_finished_run_is_resumed_with_no_simulation_and_no_training(project, monkeypatch, capsys, observed):
-    def run():
+def test_a_finished_run_is_resumed_with_only_the_check_and_no_training(
+    project, monkeypatch, capsys, observed
+):
+    def run(check=True):
         if observed is None:
-            print(calibrate(normal, np.load("data.npy"), SPACE, budget=2000, directory="run"))
+            print(calibrate(normal, np.load("data.npy"), SPACE, budget=2000, directory="run", check=check))
         else:
-            main(["calibrate", "--config", "run.yaml", "--simulator", f"{__name__}.normal"])
+            main(["calibrate", "-c", "run.yaml", "--simulator", f"{__name__}.normal", f"--check={check}"])
         return capsys.readouterr().out
 
     Path("run.yaml").write_text(Path("run.yaml").read_text().replace("{path: data.npy}", str(observed)))
     first = run()
-    monkeypatch.setattr(Workers, "run", lambda *_: pytest.fail("it simulated"))
     monkeypatch.setattr(Unbinned, "learn", lambda *_, **__: pytest.fail("it trained"))
-    assert run() == first
+    assert run().startswith(f"{first}  - Checked")
+    monkeypatch.setattr(Workers, "run", lambda *_: pytest.fail("it simulated"))
+    assert run(check=False) == first
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +170,7 @@ def test_an_offline_farm_with_late_broken_and_lost_files(project, capsys):
 
 
 def test_text_in_the_table_of_jobs_is_not_a_formula(project):
-    main(["ask", "--config", "run.yaml", "--space", '{"kind": {"choice": ["=1+1", "plain"]}}'])
-    with Path("run/jobs.csv").open() as file:
-        assert {job["kind"] for job in csv.DictReader(file)} == {"'=1+1", "plain"}
-    assert {job["kind"] for job in json.loads(Path("run/jobs.json").read_text())} == {"=1+1", "plain"}
+    main(["ask", "--config", "run.yaml", "--space", '{"kind": {"choice": ["=1+1", "a\\r=b"]}, "k": 3}'])
+    with Path("run/jobs.csv").open(newline="") as file:
+        assert {(job["kind"], job["k"]) for job in csv.DictReader(file)} == {("'=1+1", "3"), ("a\r=b", "3")}
+    assert {job["kind"] for job in json.loads(Path("run/jobs.json").read_text())} == {"=1+1", "a\r=b"}

@@ -13,6 +13,7 @@ from advopt.data.histograms import Histogram, Histograms
 from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError
 from advopt.methods.method import Method
+from advopt.methods.nes import NES
 from advopt.methods.pooled import Pooled
 from advopt.report.dashboard import Dashboard
 from advopt.report.page import write_report
@@ -20,12 +21,15 @@ from advopt.report.progress import Progress
 from advopt.result import Observer, Result, Step
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
-from advopt.simulation.reuse import Simulated, reusable_blocks
+from advopt.simulation.program import Files
+from advopt.simulation.repeats import UNCONFIRMED, Check, check_store
+from advopt.simulation.reuse import Simulated, check_reused, reusable_blocks
 from advopt.simulation.runs import RESULT, RunDirectory
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.workers import Workers
 from advopt.space import Constraint, Real, Space
 
+MAX_BUDGET = 10**18  # the store counts events in 64 bits
 MIN_OBSERVED = 20  # the mean of fewer events is too far from normal for the errors to hold
 
 
@@ -42,6 +46,7 @@ def calibrate(
     workers: int = 1,
     directory: str | Path | None = None,
     reuse: Sequence[str | Path | Simulated] = (),
+    check: bool = True,
     retries: int = 1,
     timeout: float | None = None,
     cluster: Workers | None = None,
@@ -66,6 +71,8 @@ def calibrate(
         directory: Where to keep the events, TensorBoard logs and result. The same call continues a run that
             is there. By default, nothing is written.
         reuse: Earlier run directories, and `Simulated` files, whose events are used free of charge.
+        check: Before stored events or a stored result are used, repeat one of their calls, outside the
+            budget, and refuse them if the simulator has changed. The result's flags report it.
         retries: How often a failed call is repeated. Repeats are charged to the budget.
         timeout: Seconds after which a call is ended and counts as failed. Calls then run in other processes.
         cluster: Where to simulate instead of on this machine, such as `Dask(...)`.
@@ -95,9 +102,9 @@ def calibrate(
             }
             if parameters.constraint is not None:
                 identity["constraint"] = fingerprint(parameters.constraint)
+            if isinstance(method, NES):
+                identity["search strategy"] = fingerprint(vars(method.strategy))
             run = stack.enter_context(closing(RunDirectory(Path(directory), parameters, identity)))
-            if done := run.finished(budget):
-                return done
         source = EventSource(
             simulator,
             parameters,
@@ -109,7 +116,19 @@ def calibrate(
             policy=policy,
             store=run.store if run else None,
         )
-        stack.enter_context(closing(source)).adopt(earlier)
+        stack.enter_context(closing(source))
+        checks = _checks(source, reuse) if check and type(simulator) is not Files else []
+        # A result that was saved with a doubt about its events is worked out again, once the doubt is gone.
+        if (
+            run
+            and (done := run.finished(budget))
+            and (any(not c.confirmed for c in checks) or not _doubts(done))
+        ):
+            if run.lacks_report():
+                run.keep(data)
+                write_report(run.path)
+            return _noted(_doubted(done, checks), checks, run.damage)
+        source.adopt(earlier)
         if run:
             run.begin(data)
             watchers += [lambda step: run.record(step, source), stack.enter_context(Dashboard(run.path))]
@@ -123,11 +142,32 @@ def calibrate(
                 watcher(step)
 
         ranges = {name: (p.low, p.high) for name, p in parameters.parameters.items() if isinstance(p, Real)}
-        result = replace(method.run(source, data, seed, tell), ranges=ranges)
+        result = _doubted(replace(method.run(source, data, seed, tell), ranges=ranges), checks)
         if run:
             result.save(run.path / RESULT)
             write_report(run.path)
+        return _noted(result, checks, run.damage if run else [])
+
+
+def _checks(source: EventSource, reuse: Sequence[str | Path | Simulated]) -> list[Check]:
+    own = check_store(source, source.store) if source.store else None
+    return [check for check in (own, *check_reused(reuse, source)) if check]
+
+
+def _doubts(result: Result) -> list[str]:
+    return [flag for flag in result.flags if flag.startswith(UNCONFIRMED)]
+
+
+def _doubted(result: Result, checks: Sequence[Check]) -> Result:
+    """The result, marked not valid if it rests on events that may be another simulator's."""
+    if not (doubts := [check.text for check in checks if not check.confirmed]):
         return result
+    return replace(result, valid=False, flags=[f for f in result.flags if f not in _doubts(result)] + doubts)
+
+
+def _noted(result: Result, checks: Sequence[Check], damage: Sequence[str]) -> Result:
+    """The result, with what concerns only this call of `calibrate`, and so is not saved."""
+    return replace(result, flags=[*result.flags, *damage, *(c.text for c in checks if c.confirmed)])
 
 
 def check_settings(
@@ -137,6 +177,8 @@ def check_settings(
     space, method = Space(space), Pooled() if method is None else method
     if isinstance(budget, bool) or not isinstance(budget, int | float | np.integer) or budget % 1 != 0:
         raise BudgetError(f"the budget must be a whole number of events, got {budget!r}")
+    if budget > MAX_BUDGET:
+        raise BudgetError(f"a budget of {budget:.3g} events could never be spent; at most {MAX_BUDGET:.0e}")
     if not isinstance(method, Method):
         raise InputError(f"the method must be an instance such as Pooled(), got {method!r}")
     refit = reuse and budget == 0 and isinstance(method, Pooled)

@@ -7,6 +7,8 @@ from numbers import Real as Number
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from advopt.errors import BudgetError, InputError, StoreError
 from advopt.report.dashboard import Dashboard
 from advopt.report.progress import Progress
@@ -16,11 +18,13 @@ from advopt.search.minimizer import Minimizer, Minimum
 from advopt.search.optimizer import SearchMethod
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.journal import Journal
-from advopt.simulation.losses import Loss, evaluate
-from advopt.simulation.workers import local_workers
-from advopt.space import Constraint, Space
+from advopt.simulation.losses import Batch, Loss, evaluate
+from advopt.simulation.runs import LOSSES
+from advopt.simulation.workers import Workers, local_workers
+from advopt.space import Constraint, Params, Real, Space
 
 STEP_GROWTH, FEWEST_STEPS = 1.1, 100  # observers hear of every 10% more evaluations, or 1% of the budget
+COARSEST = 1e-4  # gap between values, relative to the best one or to 1, that still resolves it
 NAME_LENGTH = 16  # hexadecimal digits that tell the searches in one directory apart
 
 
@@ -36,6 +40,7 @@ def minimize(
     vectorized: bool = False,
     workers: int = 1,
     directory: str | Path | None = None,
+    check: bool = True,
     progress: bool = False,
     observers: Sequence[Observer] = (),
 ) -> Minimum:
@@ -54,6 +59,8 @@ def minimize(
         workers: Processes that evaluate; 1 means this one. The result does not depend on it.
         directory: Where to keep every loss, TensorBoard logs and result.json. A search there continues if it
             was interrupted, or gets more evaluations. By default, nothing is written.
+        check: Before stored losses are used, evaluate a few of their points again, and start afresh if the
+            loss has changed.
         progress: Show a progress bar.
         observers: Functions that are called with a `Step` as the search goes on.
     """
@@ -72,10 +79,13 @@ def minimize(
         journal, watchers = None, list(observers)
         if directory is not None:
             ranges = search.space
-            limits = [repr(ranges)] if ranges.fixed or ranges.constraint else []
+            limits = [repr(ranges), ranges.constraint] if ranges.fixed or ranges.constraint else []
             name = fingerprint(loss, ranges.parameters, seed, method, *limits)[:NAME_LENGTH]
             goal = [budget, None if target is None else float(target)]
-            journal, dashboard = _open(Path(directory), name, goal, stack)
+            journal, dashboard = _open(Path(directory), name, goal, check, stack)
+            if journal.repeats:
+                replay = Minimizer(ranges, seed=seed, method=method)
+                _check_noisy(journal, replay, loss, vectorized, pool)
             watchers.append(dashboard)
         if progress:
             watchers.append(stack.enter_context(Progress(budget, "evaluations")))
@@ -100,16 +110,47 @@ def minimize(
 
     if not math.isfinite((best := search.best).value):
         raise InputError(f"the loss was NaN or infinite at all {best.evaluations:,} points; check the ranges")
+    _check_resolution(search.space, best.params)
     if directory is not None:
         best.save(Path(directory) / "result.json")
     return best
 
 
-def _open(directory: Path, name: str, goal: list[Any], stack: ExitStack) -> tuple[Journal, Dashboard]:
+def _check_noisy(journal: Journal, replay: Minimizer, loss: Loss, vectorized: bool, pool: Workers) -> None:
+    """Evaluate the first stored points twice more. They lie wide apart, where a change shows most."""
+    batches: list[tuple[Batch, int]] = []
+    stored: list[float] = []
+    while len(stored) < journal.repeats and not replay.finished:
+        known = journal.stored(replay.evaluations, replay.points())[: journal.repeats - len(stored)]
+        if not known:
+            break
+        batches.append((replay.ask_arrays() if vectorized else replay.ask(), len(known)))
+        stored += known
+        replay.tell(known)
+    if batches:
+        again = [np.concatenate([evaluate(loss, *batch, pool) for batch in batches]) for _ in range(2)]
+        journal.check_noisy(np.array(stored), np.array(again))
+
+
+def _check_resolution(space: Space, params: Params) -> None:
+    """Points of the unit cube are doubles, so a very wide range has gaps between its values."""
+    for name, parameter in space.parameters.items():
+        if isinstance(parameter, Real) and not parameter.log:
+            gap = (parameter.high - parameter.low) * np.finfo(float).eps
+            if gap > COARSEST * max(abs(params[name]), 1):
+                raise InputError(
+                    f"the range of {name!r} is too wide: the search ended at {params[name]:g}, but can only "
+                    f"take steps of about {gap:.0e}. Narrow the range, or make it logarithmic"
+                )
+
+
+def _open(
+    directory: Path, name: str, goal: list[Any], check: bool, stack: ExitStack
+) -> tuple[Journal, Dashboard]:
     if (directory / "events.sqlite").exists():
         raise StoreError(f"{directory} holds a calibration, whose result would be lost; choose another")
     try:
-        journal = stack.enter_context(closing(Journal(directory / "losses" / f"{name}.jsonl", goal)))
+        journal = stack.enter_context(closing(Journal(directory / LOSSES / f"{name}.jsonl", goal, check)))
         return journal, stack.enter_context(Dashboard(directory))
     except OSError as error:
         raise StoreError(f"cannot keep a run in {directory}: {error}") from None

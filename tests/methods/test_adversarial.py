@@ -116,7 +116,9 @@ class TestCalibration:
         with pytest.raises(KeyboardInterrupt):
             calibrate(simulator, OBSERVED, SPACE, budget=5000, method=method, directory=tmp_path)
         simulator.limit = np.inf
-        resumed = calibrate(simulator, OBSERVED, SPACE, budget=5000, method=method, directory=tmp_path)
+        resumed = calibrate(
+            simulator, OBSERVED, SPACE, budget=5000, method=method, directory=tmp_path, check=False
+        )
         assert (resumed.params, simulator.events) == (whole.params, 5000)
         tags = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()["scalars"]
         assert {"parameter/mu", "training/divergence", "training/sample size"} <= set(tags)
@@ -126,7 +128,9 @@ class TestCalibration:
         with pytest.raises(BudgetError):
             calibrate(simulator, OBSERVED, SPACE, budget=least - 1, method=method)
         for budget in (least, 4000):
-            result = calibrate(simulator, OBSERVED, SPACE, budget=budget, method=method, directory=tmp_path)
+            result = calibrate(
+                simulator, OBSERVED, SPACE, budget=budget, method=method, directory=tmp_path, check=False
+            )
             assert simulator.events == result.events == budget
             assert not result.valid or abs(result.params["mu"] - 0.7) < 4 * result.errors["mu"]
 

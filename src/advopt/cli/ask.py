@@ -1,6 +1,5 @@
 """`advopt ask`: runs a calibration up to its next round, and writes that round as a table of jobs."""
 
-import csv
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from advopt.calibration import calibrate
 from advopt.cli.calibrate import calibration_parser, prepared
 from advopt.cli.parsing import parse
-from advopt.cli.spreadsheet import as_text
+from advopt.cli.spreadsheet import write_table
 from advopt.errors import InputError
 from advopt.simulation.program import Files
 from advopt.simulation.store import EVENTS, Store
@@ -42,7 +41,7 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError(f"the table of jobs has its own columns {sorted(taken)}; rename these parameters")
     for name in ("jobs.csv", "jobs.json"):
         (directory / name).unlink(missing_ok=True)
-    options.update(cluster=_Farm(), retries=0)
+    options.update(cluster=_Farm(), retries=0, check=False)  # no call can be made here
     try:
         print(calibrate(**prepared(options, resolved)))
         return
@@ -57,13 +56,9 @@ def main(arguments: Sequence[str]) -> None:
             "seed": r.program_seed,
             "output": f"job-{r.block}{suffix}",
         }
-        for r in store.unfinished()
-        if not store.faults(r.block)
+        for r in store.waiting()
     ]
     store.close()
     (directory / "jobs.json").write_text(json.dumps(jobs, indent=1), encoding="utf-8")
-    with (directory / "jobs.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows(
-            map(as_text, row) for row in (jobs[0], *map(dict.values, jobs))
-        )
+    write_table(directory / "jobs.csv", (jobs[0], *map(dict.values, jobs)))
     print(f"{len(jobs)} jobs, {sum(job['events'] for job in jobs):,} events: {directory / 'jobs.csv'}")

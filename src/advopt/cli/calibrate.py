@@ -55,7 +55,7 @@ def prepared(options: dict[str, Any], resolved: str) -> dict[str, Any]:
     space = Space(options["space"], options["constraint"])
     check_settings(space, *(options[name] for name in ("budget", "seed", "method", "reuse")))
     observed = options["observed"].data(
-        options["simulator"], space, options["seed"], options["workers"], directory
+        options["simulator"], space, options["seed"], options["workers"], directory, options["check"]
     )
     return options | {"observed": observed, "observers": [config_saver(directory, resolved)]}
 

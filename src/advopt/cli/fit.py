@@ -6,6 +6,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from advopt.cli.parsing import read_samples
 from advopt.data.readers.events import EventFile
@@ -42,6 +43,9 @@ class FitCLI(LightningCLI):
         if self.config["fit.trainer.accelerator"] == "auto":
             self.model.prepare_for(self.datamodule)
             kwargs["accelerator"] = choose_device(self.model, self.datamodule)
+        trainer = self.config["fit.trainer"]
+        if trainer.devices == trainer.num_nodes == 1 and not trainer.plugins:
+            kwargs["plugins"] = [LightningEnvironment()]  # or a batch job's other tasks are taken for ranks
         return super().instantiate_trainer(**kwargs)
 
 

@@ -13,6 +13,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from advopt.cli import COMMANDS
 from advopt.cli.config import load
+from advopt.cli.imports import naming_users_faults, users_fault
 from advopt.data.readers.events import EventFile
 from advopt.data.samples import Samples
 from advopt.errors import AdvoptError, InputError
@@ -36,6 +37,8 @@ class _Parser(LightningArgumentParser):
         """One line that names the cause, with no page of usage above it."""
         if not self.exit_on_error:  # a parser that is trying one of several types
             super().error(message, ex)
+        if fault := users_fault(ex):
+            raise fault
         if unknown := _UNKNOWN.match(message):
             group = f"{unknown[1]}." if unknown[1] else ""
             known = [action.dest for action in self._actions]
@@ -65,7 +68,8 @@ def new_parser(command: str) -> LightningArgumentParser:
 def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[dict[str, Any], str]:
     """The options with their classes built, and the resolved config as YAML."""
     try:
-        config: Namespace = parser.parse_args(list(arguments))
+        with naming_users_faults():
+            config: Namespace = parser.parse_args(list(arguments))
     except UnicodeDecodeError:
         raise InputError("the config is not UTF-8 text; save it as UTF-8") from None
     if config.get("directory"):
@@ -75,7 +79,8 @@ def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[di
     space = {"space": yaml.safe_load(resolved)["space"]} if config.get("space") else {}
     config.update(Namespace(dict.fromkeys(space)))
     try:
-        options = dict(vars(parser.instantiate(config))) | space
+        with naming_users_faults():
+            options = dict(vars(parser.instantiate(config))) | space
     except ValueError as error:  # the parser wraps what a constructor raises
         cause: BaseException | None = error
         while cause and not isinstance(cause, AdvoptError):
@@ -116,7 +121,13 @@ class Observed(EventFile):
     events: int | float | None = None
 
     def load(
-        self, simulator: Simulator, space: Any, seed: int, workers: int, directory: Path | None
+        self,
+        simulator: Simulator,
+        space: Any,
+        seed: int,
+        workers: int,
+        directory: Path | None,
+        check: bool = True,
     ) -> Samples:
         if self.truth is None and self.events is None and self.path:
             return read_samples(self)
@@ -134,5 +145,6 @@ class Observed(EventFile):
                 seed=seed,
                 workers=workers,
                 path=directory / "pseudo-data.sqlite" if directory else None,
+                check=check,
                 on_progress=bar.advance_to,
             )

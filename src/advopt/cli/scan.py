@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from advopt.cli.parsing import Observed, new_parser, parse
-from advopt.cli.spreadsheet import as_text
+from advopt.cli.spreadsheet import write_table
 from advopt.errors import InputError
 from advopt.report.plots import scan_figure
 from advopt.scanning import scan
@@ -27,7 +27,10 @@ def main(arguments: Sequence[str]) -> None:
     options["at"] = {**(data.truth or {}), **(options["at"] or {})}
     observed = data.load(options["simulator"], space, options["seed"], options["workers"], None)
     result = scan(observed=observed, **options)
-    result.table().map(as_text).to_csv(directory / "scan.csv", index=False)
+    table = result.table()
+    write_table(
+        directory / "scan.csv", (table.columns, *table.astype(object).fillna("").itertuples(index=False))
+    )
     logarithmic = getattr(space.parameters[result.parameter], "log", False)
     scan_figure(result, logarithmic=logarithmic).savefig(directory / "scan.png", dpi=120)
     print(f"{result}\nThe plot is {directory / 'scan.png'}")

@@ -30,9 +30,7 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError(f"{directory} holds no run; start with `advopt ask`")
     reference, problems = stored_observed(directory), []
     with closing(Store(directory / EVENTS)) as store:
-        waiting = {
-            request.block: request for request in store.unfinished() if not store.faults(request.block)
-        }
+        waiting = {request.block: request for request in store.waiting()}
         faults: dict[int, Fault] = {}
         for path in map(Path, options["files"]):
             job = int(numbers[-1]) if (numbers := re.findall(r"\d{1,9}", path.stem)) else -1

@@ -1,7 +1,6 @@
 """What a run's directory holds, read without importing or unpickling anything from it."""
 
 import json
-import zipfile
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import StoreError
 from advopt.result import Result, Step
-from advopt.simulation.runs import HISTORY, RESULT, stored_observed
+from advopt.simulation.runs import HISTORY, stored_observed, stored_result
 from advopt.simulation.source import conformed
-from advopt.simulation.store import EVENTS, REUSED, Failure, Request, Store
+from advopt.simulation.store import EVENTS, REUSED, UNREADABLE, Failure, Request, Store
 
 MAX_VALUES = 10_000_000  # of simulated events per histogram, which bounds the time and memory
 MAX_EVENTS = 200_000  # more change nothing that the eye can see
@@ -45,7 +44,7 @@ class Record:
             observed = stored_observed(directory)
             with closing(Store(directory / EVENTS, read_only=True)) as store:
                 return cls._read(directory, store, observed)
-        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        except UNREADABLE as error:
             raise StoreError(f"cannot read the run in {directory}: {type(error).__name__}: {error}") from None
 
     @classmethod
@@ -53,9 +52,7 @@ class Record:
         # A last line with no end is still being written.
         lines = (directory / HISTORY).read_text(encoding="utf-8").split("\n")[:-1]
         steps = [Step(**json.loads(line)) for line in lines]
-        result = Result.load(directory / RESULT) if (directory / RESULT).exists() else None
-        if result and store.charged() > result.events:  # the run is being continued with a larger budget
-            result = None
+        result = stored_result(directory, store)
         rounds = list(takewhile(bool, map(store.round, count()))) or [store.round(REUSED)]
         if result:
             latest = _events(store, [_with_choices(rounds[-1], result.params)], observed)

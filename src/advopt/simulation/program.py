@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,9 @@ class Files:
     """
 
     def __init__(self, output: EventFile | Mapping[str, Any] | str = "events.csv", cut: bool = False) -> None:
+        known = [field.name for field in fields(EventFile)]
+        if isinstance(output, Mapping) and ("path" not in output or set(output) - set(known)):
+            raise InputError(f"`output` needs a path, and takes only {known}; got {list(output)}")
         if not isinstance(output, EventFile):
             output = EventFile(output) if isinstance(output, str) else EventFile(**output)
         if Path(output.path).name != output.path:

@@ -1,5 +1,6 @@
 """Stand-in observed data from the simulator itself, for closure tests."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -10,6 +11,7 @@ from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
+from advopt.simulation.repeats import check_store
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.store import Store
 from advopt.space import Constraint, Space
@@ -25,12 +27,14 @@ def pseudo_data(
     seed: int = 0,
     workers: int = 1,
     path: Path | None = None,
+    check: bool = True,
     on_progress: Callable[[int], None] = lambda spent: None,
 ) -> Samples:
     """Events at known parameters, independent of those that a calibration with the same seed simulates.
 
     They stand for real data, so no budget pays for them. With a `path`, they are stored and made only once.
-    The truth may leave out fixed parameters.
+    With `check`, one stored call is then repeated, as in `calibrate`. The truth may leave out fixed
+    parameters.
     """
     space = Space(space, constraint)
     space.check_names(truth, "the truth names")
@@ -54,9 +58,13 @@ def pseudo_data(
             store=store,
             on_progress=on_progress,
         )
+        stack.enter_context(closing(source))
+        checked = check_store(source, store) if store and check else None
         if store:
             store.forget_failures(store.unfinished())
-        samples = stack.enter_context(closing(source)).sample(point, events)
+        samples = source.sample(point, events)
+        for note in [*(store.damage if store else []), *([checked.text] if checked else [])]:
+            logging.getLogger("advopt").warning("Pseudo-data. %s", note)
         if source.failures:
             raise SimulatorError(f"the pseudo-data are incomplete. {source.failures[0]}")
         return samples

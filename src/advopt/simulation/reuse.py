@@ -1,5 +1,6 @@
 """Events that were simulated before: by an earlier run, or by any program."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -11,8 +12,9 @@ from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
-from advopt.simulation.source import Block
-from advopt.simulation.store import EVENTS, Store
+from advopt.simulation.repeats import Check, check_store
+from advopt.simulation.source import Block, EventSource
+from advopt.simulation.store import EVENTS, REUSED, Store
 from advopt.space import Params, Space
 
 
@@ -31,10 +33,8 @@ def reusable_blocks(
     sources: Sequence[str | Path | Simulated], simulator: Simulator, space: Space
 ) -> list[Block]:
     """The blocks that lie in the space, each one once."""
-    if isinstance(sources, str | Path | Simulated):
-        sources = [sources]
     blocks = {}
-    for source in sources:
+    for source in _listed(sources):
         for params, samples in _read(source, simulator, space):
             space.check_names(params, "events to reuse have the parameters")
             if (point := space.locate(params)) is not None:
@@ -42,6 +42,19 @@ def reusable_blocks(
     if sources and not blocks:
         raise InputError("none of the events to reuse were simulated inside this space")
     return list(blocks.values())
+
+
+def check_reused(sources: Sequence[str | Path | Simulated], events: EventSource) -> Iterator[Check | None]:
+    """Repeat a call of each earlier run, at a point of the new space."""
+    for directory in dict.fromkeys(Path(s) for s in _listed(sources) if not isinstance(s, Simulated)):
+        with closing(Store(directory / EVENTS, read_only=True)) as store:
+            inside = [r for r in store.simulated() if events.space.locate(r.params) is not None]
+            if inside or any(events.space.locate(r.params) is not None for r in store.round(REUSED)):
+                yield check_store(events, store, inside)
+
+
+def _listed(sources: Any) -> Sequence[str | Path | Simulated]:
+    return [sources] if isinstance(sources, str | Path | Simulated) else sources
 
 
 def _read(
@@ -60,3 +73,5 @@ def _read(
                     f"but the space has {space.all_names}"
                 )
             yield request.params, samples
+        for note in store.damage:
+            logging.getLogger("advopt").warning(note)

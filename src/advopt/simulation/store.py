@@ -2,8 +2,12 @@
 
 import io
 import json
+import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -12,12 +16,15 @@ import numpy as np
 
 from advopt.data.samples import Samples
 from advopt.errors import StoreError
+from advopt.simulation import database
 from advopt.simulation.calling import Fault, integer_seed
 
 FORMAT_VERSION = 1
 EVENTS = "events.sqlite"  # its name in a run directory
 REUSED = -1  # the round of blocks that came from elsewhere
 PATIENCE = 60  # seconds that the writer waits for a reader, or a reader for the writer
+# What reading a broken file may raise.
+UNREADABLE = OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 _SCHEMA = f"""
 BEGIN;
@@ -36,6 +43,19 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 _REQUEST = "block, point, params, size, seed"
+# For each table, what raises on a row that has lost some of its bytes.
+_WHOLE: dict[str, Callable[[Any], Any]] = {
+    "identity": lambda row: None,
+    "requests": lambda row: (json.loads(row[2]), json.loads(row[3])),
+    "events": lambda row: _checksums(row[1]),
+    "failures": lambda row: None,
+}
+_CLOSE_GAPS = """
+DELETE FROM events WHERE block NOT IN (SELECT block FROM requests);
+DELETE FROM failures WHERE block NOT IN (SELECT block FROM requests);
+CREATE TEMPORARY TABLE kept AS SELECT DISTINCT round FROM requests WHERE round >= 0;
+UPDATE requests SET round = (SELECT COUNT(*) FROM kept WHERE kept.round < requests.round) WHERE round >= 0;
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,62 +104,119 @@ class Store:
 
     Args:
         read_only: Open an existing store, even while its run goes on. Otherwise the run is locked.
+
+    Attributes:
+        damage: What was found broken, in words. A damaged store is rebuilt from what can be read: in place,
+            or for a reader in a temporary file.
     """
 
     def __init__(self, path: Path, read_only: bool = False) -> None:
-        self.path = path
-        self._connections: list[sqlite3.Connection] = []
+        self.path, self._read_only, self._open = path, read_only, ExitStack()
+        self.damage: list[str] = []
         if read_only and not path.is_file():
             raise StoreError(f"{path.parent} holds no run: there is no {path.name}")
         try:
-            if not read_only:  # SQLite's lock is portable, and ends with the process however that ends
-                path.parent.mkdir(parents=True, exist_ok=True)
-                self._connect(path.with_suffix(".lock"), 0).executescript(
-                    "PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE;"
-                )
-            self._db = self._connect(path, PATIENCE)
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                self._db.executescript(_SCHEMA)
+            self._connect()
         except (OSError, sqlite3.DatabaseError) as error:
             self.close()
+            if database.lacks_locks(path.parent):
+                raise StoreError(
+                    f"the file system of {path.parent} has no file locks, which keep a run's events safe. "
+                    "Choose a directory on a local disk, or on one that is mounted with locks"
+                ) from None
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
                 raise StoreError(f"another process is running in {path.parent}") from None
             raise StoreError(f"cannot open the event store {path}: {error}") from None
-        if version > FORMAT_VERSION:
+        except BaseException:
             self.close()
-            raise StoreError(f"{path} has format {version}; this advopt reads up to format {FORMAT_VERSION}")
+            raise
 
-    def _connect(self, path: Path, timeout: float) -> sqlite3.Connection:
-        self._connections.append(sqlite3.connect(path, timeout=timeout))
-        return self._connections[-1]
+    def _connect(self) -> None:
+        if not self._read_only:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._open.enter_context(closing(database.lock(self.path.with_suffix(".lock"))))
+        self._use(self.path)
+        # A thorough reader would keep the writer waiting.
+        if database.is_damaged(self._db, thorough=not self._read_only):
+            self._rebuild()
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version == 0:
+            self._db.executescript(_SCHEMA)
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"{self.path} has format {version}; this advopt reads up to format {FORMAT_VERSION}"
+            )
+
+    def _use(self, path: Path | str) -> None:
+        self._db = self._open.enter_context(closing(sqlite3.connect(path, timeout=PATIENCE)))
+
+    def _rebuild(self) -> None:
+        self._db.close()
+        if not next(database.readable_rows(self.path, "identity"), None):
+            raise StoreError(f"{self.path} is damaged, and none of it can be read. Delete it to start again")
+        draft = Path(f"{self.path}.partial")
+        if not self._read_only:
+            draft.unlink(missing_ok=True)
+        self._use("" if self._read_only else draft)
+        self._db.executescript(_SCHEMA)
+        for table, whole in _WHOLE.items():
+            with self._db:
+                for row in database.readable_rows(self.path, table):
+                    with suppress(*UNREADABLE, sqlite3.IntegrityError):
+                        whole(row)
+                        self._db.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+        self._db.executescript(_CLOSE_GAPS)
+        [(calls,)] = self._rows("SELECT COUNT(*) FROM events")
+        self.damage.append(f"Damaged store: {self.path} was cut short or broken. {calls:,} calls were saved.")
+        if not self._read_only:
+            self._db.close()
+            kept = Path(f"{self.path}.damaged")
+            shutil.copyfile(self.path, kept)
+            draft.replace(self.path)
+            self._use(self.path)
+            self.damage[-1] += f" The old file is now {kept.name}."
 
     def close(self) -> None:
-        for connection in reversed(self._connections):
-            connection.close()
+        self._open.close()
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        try:
+            return self._db.execute(query, values).fetchall()
+        except sqlite3.OperationalError as error:
+            raise StoreError(f"cannot read {self.path}: {error}") from None
+        except sqlite3.DatabaseError as error:
+            raise StoreError(
+                f"{self.path} is damaged: {error}. Repeat its run's command to mend it"
+            ) from None
 
     def identity(self) -> dict[str, str]:
-        return dict(self._db.execute("SELECT name, value FROM identity"))
+        return dict(self._rows("SELECT name, value FROM identity"))
+
+    def is_empty(self) -> bool:
+        return not self._rows("SELECT 1 FROM events LIMIT 1")
 
     def claim(self, identity: Mapping[str, str]) -> None:
-        """Tie the store to one run. Once it holds events, any other run is refused."""
+        """Tie the store to one run. Once it holds events, any other run is refused.
+
+        A part of the identity that the store has never recorded is taken as it is now.
+        """
         stored = self.identity()
-        changed = [name for name, value in identity.items() if stored.get(name) != value]
-        if changed and self._db.execute("SELECT 1 FROM events LIMIT 1").fetchone():
+        changed = [name for name, value in identity.items() if stored.get(name, value) != value]
+        if changed and not self.is_empty():
             raise StoreError(
                 f"{self.path.parent} holds a run with a different {' and '.join(changed)}. "
                 "Choose another directory, or restore what changed to continue that run"
             )
-        if changed:
-            self._write("DELETE FROM failures", [()])
-            self._write("DELETE FROM requests", [()])
+        for table in ("failures", "requests", "identity") if changed else ():
+            self._write(f"DELETE FROM {table}", [()])
+        if changed or set(identity) - set(stored):
             self._write("INSERT OR REPLACE INTO identity VALUES (?, ?)", list(identity.items()))
 
     def charged(self) -> int:
         """Events in all stored requests and their retries."""
         query = """SELECT COALESCE(SUM(size * MAX(1, (SELECT COUNT(*) FROM failures WHERE block = r.block)
             + (SELECT COUNT(*) FROM events WHERE block = r.block))), 0) FROM requests r WHERE round >= 0"""
-        return self._db.execute(query).fetchone()[0]
+        return self._rows(query)[0][0]
 
     def add_round(self, number: int, requests: Sequence[Request]) -> None:
         rows = [
@@ -149,7 +226,7 @@ class Store:
         self._write("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def _requests(self, condition: str, *values: Any) -> list[Request]:
-        rows = self._db.execute(f"SELECT {_REQUEST} FROM requests WHERE {condition} ORDER BY block", values)
+        rows = self._rows(f"SELECT {_REQUEST} FROM requests WHERE {condition} ORDER BY block", *values)
         return [
             Request(block, np.array(json.loads(point)), json.loads(params), size, seed)
             for block, point, params, size, seed in rows
@@ -157,6 +234,16 @@ class Store:
 
     def round(self, number: int) -> list[Request]:
         return self._requests("round = ?", number)
+
+    def simulated(self) -> list[Request]:
+        """The requests that have events, but for the reused ones."""
+        return self._requests("round >= 0 AND block IN (SELECT block FROM events)")
+
+    def waiting(self) -> list[Request]:
+        """The requests that have neither events nor a failure."""
+        return self._requests(
+            "round >= 0 AND block NOT IN (SELECT block FROM events UNION SELECT block FROM failures)"
+        )
 
     def unfinished(self) -> list[Request]:
         """The requests of the last round that have no events."""
@@ -170,8 +257,17 @@ class Store:
         self._write("INSERT INTO events VALUES (?, ?)", [(block, buffer.getbuffer())])
 
     def events(self, block: int) -> Samples | None:
-        row = self._db.execute("SELECT arrays FROM events WHERE block = ?", (block,)).fetchone()
-        return None if row is None else load_samples(io.BytesIO(row[0]))
+        """None if they are not there, or fail their checksum."""
+        for (arrays,) in self._rows("SELECT arrays FROM events WHERE block = ?", block):
+            try:
+                _checksums(arrays)
+            except UNREADABLE:
+                self.damage.append(f"Damaged store: call {block} in {self.path} was unreadable.")
+                if not self._read_only:
+                    self._write("DELETE FROM events WHERE block = ?", [(block,)])
+            else:
+                return load_samples(io.BytesIO(arrays))
+        return None
 
     def blocks(self) -> Iterator[tuple[Request, Samples]]:
         """Every block that holds events, in order."""
@@ -185,8 +281,8 @@ class Store:
 
     def faults(self, block: int) -> list[Fault]:
         """One per failed attempt."""
-        rows = self._db.execute(
-            "SELECT cause, detail, bad_events FROM failures WHERE block = ? ORDER BY attempt", (block,)
+        rows = self._rows(
+            "SELECT cause, detail, bad_events FROM failures WHERE block = ? ORDER BY attempt", block
         )
         return [Fault(cause, detail, bool(bad_events)) for cause, detail, bad_events in rows]
 
@@ -205,6 +301,12 @@ class Store:
                 self._db.executemany(statement, rows)
         except sqlite3.OperationalError as error:
             raise StoreError(f"cannot write to {self.path}: {error}. What it held is intact") from None
+
+
+def _checksums(arrays: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(arrays)) as archive:
+        if broken := archive.testzip():
+            raise zipfile.BadZipFile(broken)
 
 
 def save_samples(file: IO[bytes] | Path, samples: Samples) -> None:

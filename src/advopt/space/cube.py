@@ -79,6 +79,10 @@ class Space:
         digest = sha256(self.interior.tobytes() + boundary.tobytes()).hexdigest()
         return f"Space({self._specs!r}, constraint={digest[:16]})"
 
+    def identity(self) -> dict[str, Any]:
+        """What counts where a simulator or a loss reads a space."""
+        return {"parameters": self._specs} | ({"constraint": self.constraint} if self.constraint else {})
+
     def decode(self, point: np.ndarray) -> Params:
         """All values at a point, the fixed ones too, each with its own Python type."""
         return self.rows(np.asarray(point)[None])[0]

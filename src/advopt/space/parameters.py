@@ -6,7 +6,7 @@ divides [0, 1] into k equal cells.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from numbers import Real as Number
 from pkgutil import resolve_name
 from typing import Any
@@ -50,6 +50,14 @@ class Real:
     log: bool = False
     prior: Any = None
     periodic: bool = False
+
+    # Stored runs hold digests of this class as it was with three fields.
+    FIRST_FORM = make_dataclass(
+        "Real",
+        [("low", float), ("high", float), ("log", bool, False)],
+        namespace={"__post_init__": None},
+        frozen=True,
+    )
 
     def __post_init__(self) -> None:
         _check_bounds(self.low, self.high)
