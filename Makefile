@@ -1,11 +1,14 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --only-binary=:all: --constraint constraints.txt
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALLER := tools/install.py pyproject.toml constraints.txt
 
 .PHONY: demo test lint
 
 demo: .venv/.demo
-	$(BIN)/advopt calibrate --config configs/pythia_alphas.yaml
+	@if $(BIN)/python -c "import pythia8mc" 2>/dev/null; then config=pythia_alphas; else config=xor; \
+		echo "Pythia has no working wheel for this platform and Python, so this fits a rotation instead."; fi; \
+	echo "$(BIN)/advopt calibrate --config configs/$$config.yaml"; \
+	$(BIN)/advopt calibrate --config configs/$$config.yaml
 
 # One thread per test process: two processes already fill a small machine.
 test: lint
@@ -17,13 +20,14 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'advopt needs Python 3.11 or later: name one, as in make PYTHON=python3.13')"
 	$(PYTHON) -m venv .venv
 
-.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[pythia]"
+.venv/.demo: $(INSTALLER) | $(BIN)/pip
+	$(BIN)/python tools/install.py pythia
 	touch $@
 
-.venv/.test: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[pythia,catboost,dask,root,parquet,hdf5,dev]"
+.venv/.test: $(INSTALLER) | $(BIN)/pip
+	$(BIN)/python tools/install.py pythia catboost dask root parquet hdf5 dev
 	touch $@
