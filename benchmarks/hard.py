@@ -204,7 +204,7 @@ HARD = {
     ),
     "after-bayesian": replace(
         XOR,
-        budget=131_072,
+        budget=32_768,
         method="Bayesian",
         about="XOR, with the errors that follow `Bayesian`",
     ),

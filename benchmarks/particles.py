@@ -13,10 +13,10 @@ import numpy as np
 from harness import print_table, run_seeds
 
 import advopt
-from advopt.divergence.examples import Examples
-from advopt.divergence.neural.crossfit import CrossFit
-from advopt.divergence.statistic import fit_statistic
 from advopt.problems.z_decays import ZDecays
+from advopt.summaries.crossfit import CrossFit
+from advopt.summaries.examples import Examples
+from advopt.summaries.statistic import fit_statistic
 
 NAME, TRUTH, RANGE = "TimeShower:alphaSvalue", 0.1365, (0.06, 0.25)
 OBSERVED, BUDGET, FIRST_SEED = 65_536, 131_072, 7101
@@ -44,7 +44,7 @@ def resolution(features, seed, points=256, spread=0.02):
     groups = np.repeat(np.arange(points), OBSERVED // points)
     targets = ((values - values.mean()) / values.std())[groups, None]
     examples = Examples(events, targets, np.ones(OBSERVED), groups, events[:: OBSERVED // 2048])
-    guesses = fit_statistic(examples, CrossFit(advopt.Discriminator(), examples, seed))[1]
+    guesses = fit_statistic(examples, CrossFit(advopt.Discriminator(), examples, seed))[1].numpy()
     return {"resolution": values.std() * (np.corrcoef(guesses.T, targets.T)[0, 1] ** -2 - 1) ** 0.5}
 
 

@@ -2,7 +2,7 @@
 
 python benchmarks/tunes.py shower fragmentation flavour monash20
 python benchmarks/tunes.py professor
-python benchmarks/tunes.py aleph --data ALEPH_1996_S3486095.yoda
+python benchmarks/tunes.py aleph --data ALEPH_1996_I428072.yoda.gz
 
 With --figures, the pictures of docs/tuning.md are drawn anew.
 """
@@ -25,7 +25,7 @@ from advopt.problems.z_decays import ZDecays
 from advopt.space import Space
 
 ROOT = Path(__file__).parents[1]
-FIRST_SEED = 3000
+FIRST_SEED = 5000
 SEEDS = {"shower": 3, "fragmentation": 3, "flavour": 3, "monash20": 2}
 CLOSE = 0.025  # of a parameter's range
 PROFESSOR = [  # the best two of ten set-ups, which were tried on an emulator of these observables
@@ -178,7 +178,7 @@ def closure_figure(name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="+", choices=[*SEEDS, "professor", "aleph"])
-    parser.add_argument("--data", type=Path, default="ALEPH_1996_S3486095.yoda")
+    parser.add_argument("--data", type=Path, default="ALEPH_1996_I428072.yoda.gz")
     parser.add_argument("--figures", action="store_true")
     options, figures = parser.parse_args(), {}
     if names := [name for name in options.names if name in SEEDS]:

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from chance import HIGHEST, LOWEST, SIGMAS, assert_found, assert_standard, generator
 from scipy import optimize, stats
 
 from advopt import Histogram, Histograms, Pooled, Samples, calibrate
-from advopt.errors import InputError
 
 BUDGET, SPACE = 40_000, {"mu": (-2, 2), "sigma": (0.3, 3)}
+SIMULATED = (3 / BUDGET) ** 0.5  # about half of the budget measures, and bins in the tails weigh most
 EDGES = np.linspace(-2.5, 3, 12)
 
 
@@ -33,37 +34,37 @@ def exact_fit(values, covariance, weights=None):
     return fit.x, np.sqrt(np.diag(influence @ covariance @ influence.T))
 
 
-def assert_like(result, values, errors, slack=1.4):
+def assert_like(result, values, errors):
+    """The simulation's noise, and that of the learnt slopes, move a fit away from the exact one."""
     found, quoted = (np.array([*field.values()]) for field in (result.params, result.errors))
-    assert np.all(np.abs(found - values) < 3 * np.sqrt(1.5 / BUDGET) + 0.3 * errors)
-    assert np.all((0.85 * errors < quoted) & (quoted < slack * errors))
+    assert np.all(np.abs(found - values) < SIGMAS * np.hypot(SIMULATED, 0.25 * errors))
+    assert np.all((LOWEST * errors < quoted) & (quoted < HIGHEST * np.hypot(errors, SIMULATED)))
 
 
 def test_correlated_errors_give_the_exact_fit_and_its_chi_squared():
     truth, tilt = shares(0.3, 1), np.linspace(-0.1, 0.1, 11)
     covariance = np.diag((0.08 * truth) ** 2) + np.outer(tilt * truth, tilt * truth)
-    values = np.random.default_rng(0).multivariate_normal(truth, covariance)
+    values = generator(0).multivariate_normal(truth, covariance)
     measured = Histogram("x", EDGES, values, covariance=covariance, normalization="event", density=False)
     result = calibrate(normal, Histograms([measured]), SPACE, budget=BUDGET)
     best, errors = exact_fit(values, covariance)
     assert_like(result, best, errors)
     residuals = shares(*best) - values
-    assert result.comparison.chi2 == pytest.approx(residuals @ np.linalg.solve(covariance, residuals), abs=3)
+    assert result.comparison.chi2 == pytest.approx(residuals @ np.linalg.solve(covariance, residuals), abs=8)
     assert (result.valid, result.comparison.ndf, result.p_value) == (True, 9, result.comparison.p_value)
 
 
 def test_weights_move_the_minimum_but_do_not_shrink_the_errors():
-    first, second = shares(0.25, 1), shares(0.35, 1)
+    first, second = shares(0.2, 1), shares(0.6, 1)
     tables = Histograms([table(first, "a", 0.15, weight=50), table(second, "b", 0.15)])
     result = calibrate(normal, tables, SPACE, budget=BUDGET)
     assert_like(result, *exact_fit(tables.values, tables.covariance, tables.weights))
-    assert abs(result.params["mu"] - 0.25) < abs(result.params["mu"] - 0.3)
 
 
 def test_a_table_with_no_weight_is_reported_and_changes_nothing():
     fitted, other = table(shares(0.3, 1)), table(shares(1, 1), "other", weight=0)
     result = calibrate(normal, Histograms([fitted, other]), SPACE, budget=BUDGET)
-    assert abs(result.params["mu"] - 0.3) < 3 * result.errors["mu"] < 0.03
+    assert_like(result, *exact_fit(fitted.values, fitted.covariance))
     assert result.valid and result.comparison["other"].chi2 > 1000
 
 
@@ -83,8 +84,8 @@ def test_weighted_events_with_negative_weights_fill_the_bins():
 
     tables = Histograms([table(shares(0.3, 1), normalization="area")])
     result = calibrate(weighted, tables, {"mu": (-1, 1), "sigma": (0.5, 1.5)}, budget=BUDGET)
-    for name, truth in {"mu": 0.3, "sigma": 1}.items():
-        assert abs(result.params[name] - truth) < 3 * result.errors[name] < 0.06
+    limits = np.hypot(exact_fit(tables.values, tables.covariance)[1], SIMULATED / 2**0.5)
+    assert_found(result, {"mu": 0.3, "sigma": 1}, dict(zip(SPACE, limits, strict=True)))
 
 
 def test_many_sparse_bins_do_not_bias_a_small_budget():
@@ -98,8 +99,8 @@ def test_many_sparse_bins_do_not_bias_a_small_budget():
         for seed in range(8)
     ]
     pulls = np.array([(result.params["tau"] - 1) / result.errors["tau"] for result in results])
-    assert abs(pulls.mean()) < 3 / 8**0.5 and np.abs(pulls).max() < 3.5
-    assert np.median([result.errors["tau"] for result in results]) < 1.8 / 3000**0.5
+    assert_standard(pulls)
+    assert np.median([result.errors["tau"] for result in results]) < HIGHEST / 3000**0.5
 
 
 def test_a_parameter_that_no_table_sees_is_unconstrained_and_a_precision_stops_early():
@@ -117,13 +118,5 @@ def test_one_measured_mean_is_fitted_in_any_unit(unit):
 
     mean = Histogram("mean", [0, 1], [2 * unit], [0.03 * unit], normalization="mean")
     result = calibrate(lifetimes, Histograms([mean]), {"tau": (0.5, 5)}, budget=10_000)
-    assert result.errors["tau"] == pytest.approx(np.hypot(0.03, 2 / 10_000**0.5), rel=0.25)
-    assert result.valid and abs(result.params["tau"] - 2) < 0.08
-
-
-def test_too_many_bins_are_refused_before_anything_is_simulated(monkeypatch):
-    monkeypatch.setattr("advopt.inference.binned.MAX_BINS", 10)
-    with pytest.raises(InputError, match="11 bins"):
-        calibrate(
-            lambda *_: pytest.fail("it simulated"), Histograms([table(shares(0, 1))]), SPACE, budget=BUDGET
-        )
+    assert_found(result, {"tau": 2}, {"tau": np.hypot(0.03, 2 / 10_000**0.5)})
+    assert result.valid

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from chance import HIGHEST, LOWEST, SIGMAS
 
 from advopt import MLP
 from advopt.cli import main
@@ -136,8 +137,9 @@ def test_the_cms_dimuon_masses_give_the_exact_fit(project, configs, real_data):
         "resolution": (1.242, 0.041),
         "background": (0.095, 0.007),
     }.items():
-        assert abs(result["params"][name] - value) < error
-        assert 0.8 < result["errors"][name] / error < 1.4
+        # With eleven times the data simulated, a fit scatters about the exact one by 0.45 of its error.
+        assert abs(result["params"][name] - value) < SIGMAS * 0.45 * error
+        assert LOWEST < result["errors"][name] / error < HIGHEST
 
 
 def test_fit_trains_a_discriminator_whose_checkpoint_loads(project, monkeypatch):

@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pytest
 import yaml
+from chance import SIGMAS
 
 from advopt import AVO, Dask, Pooled, calibrate
 from advopt.errors import InputError, SimulatorError
@@ -169,4 +170,5 @@ def test_rounds_are_capped_and_filled(method, rounds):
         method=method(),
     )
     assert len(sizes) == rounds and all(size % 64 == 0 for size in sizes)
-    assert abs(result.params["mu"] - 0.5) < 3.5 * result.errors["mu"] < 0.15
+    assert abs(result.params["mu"] - 0.5) < SIGMAS * result.errors["mu"]
+    assert result.errors["mu"] < 0.043

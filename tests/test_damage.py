@@ -7,6 +7,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from chance import SIGMAS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -87,6 +88,7 @@ def test_whatever_is_lost_no_event_is_wrong_and_the_run_can_go_on(stored, tmp_pa
         source = EventSource(normal, Space(SPACE), budget=10**5, seed=0, store=store)
         while source.recall():
             pass
+        source.simulate(np.array([[0.5]]), [5])
         assert len({block.samples.values.tobytes() for block in source.blocks}) == len(source.blocks)
 
 
@@ -109,7 +111,7 @@ def test_the_result_of_a_deleted_store_is_never_returned_for_new_data(copy, monk
         patch.setattr(Result, "save", interrupt)
         run(copy, DATA + 2)
     result = run(copy, DATA + 2)
-    assert abs(result.params["mu"] - 2) < 5 * result.errors["mu"]
+    assert abs(result.params["mu"] - 2) < SIGMAS * result.errors["mu"]
 
 
 @pytest.mark.parametrize("spoil", [os.unlink, cut, lambda path: os.utime(path, (0, 0))])

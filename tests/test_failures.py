@@ -6,10 +6,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from chance import SIGMAS
 
-from advopt import AVO, NES, Bayesian, Pooled, WithCut, calibrate
+from advopt import AVO, NES, Bayesian, Pooled, Samples, WithCut, calibrate
 from advopt.errors import SimulatorError
-from advopt.search.hazard import Hazard
+from advopt.inference.flags import repetition_flags
+from advopt.methods.hazard import Hazard
 from advopt.simulation.source import EventSource, Policy
 from advopt.space import Space
 
@@ -22,7 +24,8 @@ def normal(params, n, rng):
 
 
 def assert_found(result, truth=-0.7):
-    assert abs(result.params["mu"] - truth) < 3.5 * result.errors["mu"] < 0.3
+    assert abs(result.params["mu"] - truth) < SIGMAS * result.errors["mu"]
+    assert result.errors["mu"] < 0.086
 
 
 @pytest.mark.parametrize("method", [Pooled, Bayesian, AVO, NES])
@@ -39,7 +42,7 @@ def test_a_crash_in_half_the_range_is_avoided_recorded_and_charged(method):
     where, sizes = np.array(calls).T
     assert_found(result)
     assert result.valid and "OverflowError: too hot" in result.flags[-1]
-    assert len(result.failures) == (where > 0).sum() < len(calls) / 4
+    assert len(result.failures) == (where > 0).sum() and sizes @ (where > 0) < sizes.sum() / 4
     assert sizes.sum() == result.events <= 8000
     assert result.failures[0]["params"]["mu"] > 0 and "raise OverflowError" in result.failures[0]["detail"]
 
@@ -92,7 +95,7 @@ def test_when_everything_fails_the_run_stops_and_can_be_repeated_once_mended(tmp
 
     with pytest.raises(SimulatorError, match=r"(?s)in a row failed.*FileNotFoundError.*licence"):
         calibrate(licensed, DATA, SPACE, budget=2000, directory=tmp_path / "run")
-    assert len(calls) == 32
+    assert len(calls) == 24
     licence.touch()
     assert not calibrate(licensed, DATA, SPACE, budget=2000, directory=tmp_path / "run").failures
 
@@ -108,7 +111,8 @@ def test_a_selection_cut_is_charged_for_what_was_generated(method):
         return events[events > -0.5]
 
     result = calibrate(selected, DATA[DATA > -0.5], {"mu": (-4, 2)}, budget=16_000, method=method())
-    assert abs(result.params["mu"] + 0.7) < 3.5 * result.errors["mu"] < 0.4
+    assert abs(result.params["mu"] + 0.7) < SIGMAS * result.errors["mu"]
+    assert result.errors["mu"] < 0.11
     assert result.valid and not result.failures and sum(sizes) == result.events == 16_000
 
 
@@ -127,3 +131,17 @@ def test_a_hazard_is_a_region_not_scattered_failures():
     tried, probes = rng.random((80, 6)), rng.random((1000, 6))
     assert np.mean(Hazard(tried, tried[:, 2] > 0.5).safe(probes) == (probes[:, 2] <= 0.5)) > 0.9
     assert Hazard(tried, rng.random(80) < 0.3).safe(probes).all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rng: np.sort(rng.exponential(size=300)),
+        lambda rng: rng.normal(np.arange(300) % 2 * 10),
+        lambda rng: np.column_stack([np.random.default_rng(0).random((300, 3)), rng.random(300)]),
+    ],
+    ids=["sorted", "taking turns", "a fixed design"],
+)
+def test_calls_with_a_common_pattern_are_not_taken_for_repeats(call):
+    rng = np.random.default_rng(2)
+    assert not repetition_flags([Samples(call(rng)) for _ in range(10)], lambda part: part.flat)

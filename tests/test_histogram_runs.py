@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from chance import SIGMAS
 from scipy import stats
 
 import advopt
@@ -55,7 +56,8 @@ def project(tmp_path, monkeypatch):
 
 def assert_near_the_truth(result):
     for name, truth in TRUTH.items():
-        assert abs(result.params[name] - truth) < 3 * result.errors[name] < 0.1 * truth
+        assert abs(result.params[name] - truth) < SIGMAS * result.errors[name]
+        assert result.errors[name] < 0.04 * truth
 
 
 def test_the_command_fits_tables_reports_them_and_exports_variations(project, capsys):

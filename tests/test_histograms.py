@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from chance import SIGMAS
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -83,9 +84,21 @@ def test_chi_squared_of_weighted_events_follows_its_distribution():
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
 
 
-def test_a_bin_that_no_simulated_event_reaches_has_the_noise_of_one_entry():
-    comparison = Histograms(table()).compare_events(np.repeat([0.5, 1.5], 50))
-    assert comparison["t"].prediction_errors == pytest.approx([0.05, 0.05, 0.01])
+def test_a_bin_that_no_simulated_event_reaches_has_the_noise_of_the_entries_that_the_data_expect():
+    tables = Histograms(table(values=[0.46, 0.5, 0.04], errors=[1e-4] * 3, density=False))
+    comparison = tables.compare_events(np.repeat([0.5, 1.5], 50))
+    assert comparison["t"].prediction_errors[2] == pytest.approx(4**0.5 / 100, rel=0.01)
+
+
+def test_the_test_of_sparse_counts_has_its_false_alarm_rate():
+    rng, edges = np.random.default_rng(0), np.linspace(0, 12, 61)
+
+    def p_value():
+        counts = Histogram("x", edges, np.histogram(rng.exponential(1, 200), edges)[0], normalization="area")
+        return Histograms(counts).compare_events(rng.exponential(1, 5000)).p_value
+
+    alarms = sum(p_value() < 0.1 for _ in range(400))
+    assert 40 - SIGMAS * 6 < alarms < 40 + SIGMAS * 6
 
 
 def test_theory_weights_and_fitted_parameters_in_the_totals():

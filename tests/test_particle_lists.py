@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from chance import HIGHEST, SIGMAS
 from hypothesis import given
 from hypothesis import strategies as st
 
 import advopt
 from advopt import Samples
 from advopt.data import lists
-from advopt.divergence.bases import bases
 from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError
+from advopt.summaries.bases import bases
 
 EVENTS = st.lists(
     st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 2)), max_size=9), min_size=1, max_size=5
@@ -81,7 +82,8 @@ def test_a_calibration_on_lists_is_near_the_statistical_limit():
     limits = {"rate": (5 / size) ** 0.5, "shift": (5 * size) ** -0.5}
     assert result.valid
     for name, limit in limits.items():
-        assert abs(result.params[name] - truth[name]) < 3.5 * result.errors[name] < 3.5 * 1.5 * limit
+        assert abs(result.params[name] - truth[name]) < SIGMAS * result.errors[name]
+        assert result.errors[name] < HIGHEST * limit
 
 
 @pytest.mark.parametrize("family", [advopt.Neural(advopt.ParticleNetwork()), advopt.BoostedTrees()])

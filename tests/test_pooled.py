@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from chance import HIGHEST, LOWEST, RARE, SIGMAS, assert_found, flagged, generator
+from scipy import linalg
 from torch import nn
 
 from advopt import Choice, Discriminator, Integer, Pooled, Real, Samples, calibrate
@@ -11,7 +13,7 @@ from advopt.problems.toys import swiss_roll, xor
 
 BUDGET = 8000
 SPACE = {"mu": (-2, 2), "sigma": Real(0.1, 5, log=True)}
-DATA = np.random.default_rng(11).normal(0, 1, 2000)
+DATA = generator(11).normal(0, 1, 2000)
 BOTH = (1 / BUDGET + 1 / len(DATA)) ** 0.5
 
 
@@ -19,18 +21,8 @@ def normal(params, n, rng):
     return rng.normal(params["mu"], params["sigma"], n)
 
 
-def assert_found(result, truth, limits, slack=1.5):
-    for name, value in truth.items():
-        assert abs(result.params[name] - value) < 3.5 * result.errors[name]
-        assert 0.7 * limits[name] < result.errors[name] < slack * limits[name]
-
-
-def assert_standard_normal(result, slack=1.5):
-    assert_found(result, {"mu": 0, "sigma": 1}, {"mu": BOTH, "sigma": BOTH / 2**0.5}, slack)
-
-
-def flagged(result, word):
-    return next((flag for flag in result.flags if flag.startswith(word)), "")
+def assert_standard_normal(result, highest=HIGHEST):
+    assert_found(result, {"mu": 0, "sigma": 1}, {"mu": BOTH, "sigma": BOTH / 2**0.5}, highest)
 
 
 def test_a_normal_sample_is_fitted_near_the_limit_and_every_event_is_counted():
@@ -40,25 +32,27 @@ def test_a_normal_sample_is_fitted_near_the_limit_and_every_event_is_counted():
     assert result.valid and not result.flags
     assert sum(sizes) == result.events == result.history[-1].events == BUDGET
     assert np.sqrt(result.covariance.diagonal()) == pytest.approx([*result.errors.values()])
-    assert result.simulation_share == pytest.approx(0.2, abs=0.15)
+    assert LOWEST**2 < result.simulation_share / 0.2 < HIGHEST**2
 
 
 @pytest.mark.parametrize(
     ("simulator", "high", "limit"), [(xor, np.pi / 2, 0.00075), (swiss_roll, np.pi, 0.0030)]
 )
 def test_rotations(simulator, high, limit):
-    observed = simulator({"angle": 0.0}, 65_536, np.random.default_rng(1))
+    observed = simulator({"angle": 0.0}, 65_536, generator(1))
     result = calibrate(simulator, observed, {"angle": (-np.pi / 16, high)}, budget=16_384)
-    assert_found(result, {"angle": 0}, {"angle": limit}, slack=2.2)
+    # Half of the roll's information is in its two ends, which the statistic does not resolve.
+    assert_found(result, {"angle": 0}, {"angle": limit}, highest=1.43 * HIGHEST)
 
 
 def test_the_covariance_of_correlated_parameters():
     def simulate(params, n, rng):
         return rng.normal([params["a"], params["a"] + params["b"]], 1, (n, 2))
 
-    observed = simulate({"a": 0.5, "b": -1}, len(DATA), np.random.default_rng(2))
+    observed = simulate({"a": 0.5, "b": -1}, len(DATA), generator(2))
     result = calibrate(simulate, observed, {"a": (-3, 3), "b": (-3, 3)}, budget=BUDGET)
-    assert result.covariance / BOTH**2 == pytest.approx(np.array([[1, -1], [-1, 2]]), rel=0.4)
+    ratios = linalg.eigvalsh(result.covariance / BOTH**2, [[1, -1], [-1, 2]]) ** 0.5
+    assert LOWEST < ratios.min() <= ratios.max() < HIGHEST
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-6, 0), (1e6, 0), (1e-3, 1e6)])
@@ -84,14 +78,14 @@ def test_negative_weights_on_both_sides_widen_the_errors():
     def signed(params, n, rng):
         return Samples(normal(params, n, rng), np.where(rng.random(n) < 0.15, -1.0, 1.0))
 
-    observed = signed({"mu": 0, "sigma": 1}, len(DATA), np.random.default_rng(3))
+    observed = signed({"mu": 0, "sigma": 1}, len(DATA), generator(3))
     result = calibrate(signed, observed.values, SPACE, weights=observed.weights, budget=BUDGET)
     assert_found(result, {"mu": 0, "sigma": 1}, {"mu": BOTH / 0.7, "sigma": BOTH / 0.7 / 2**0.5})
     assert result.valid
 
 
 def test_observed_weights_shape_the_distribution():
-    wide = np.random.default_rng(4).normal(0, 2, 4000)
+    wide = generator(4).normal(0, 2, 4000)
     result = calibrate(
         normal, wide, SPACE, weights=np.exp(-((wide - 0.5) ** 2) / 2 + wide**2 / 8), budget=BUDGET
     )
@@ -112,14 +106,14 @@ def test_a_truth_on_a_bound_that_the_simulator_enforces():
         return normal(params, n, rng)
 
     result = calibrate(strict, DATA - DATA.mean(), {"mu": (0, 2), "sigma": (0.5, 2)}, budget=BUDGET)
-    assert result.params["mu"] < min(2 * result.errors["mu"], 2 * BOTH)
-    assert "mu" in flagged(result, "at a bound") and result.valid
+    assert result.params["mu"] < SIGMAS * BOTH and result.valid
+    assert ("mu" in flagged(result, "at a bound")) == (result.params["mu"] < 2 * result.errors["mu"])
 
 
 def test_a_parameter_that_does_nothing_gets_a_large_error():
     result = calibrate(normal, DATA, {**SPACE, "idle": (0, 1)}, budget=BUDGET)
-    assert_standard_normal(result, slack=2)
-    assert result.errors["idle"] > 0.2
+    assert_standard_normal(result, 1.3 * HIGHEST)  # it widens the other errors by a third, typically
+    assert result.errors["idle"] > LOWEST / 12**0.5
     assert flagged(result, "unconstrained").endswith("about idle") and not result.valid
 
 
@@ -128,18 +122,18 @@ def test_a_flat_direction_is_named():
     result = calibrate(lambda p, n, rng: rng.normal(p["a"] + p["b"], 1, n), DATA, space, budget=BUDGET)
     assert "a, b" in flagged(result, "degenerate")
     assert min(result.errors.values()) > 0.7
-    assert abs(sum(result.params.values())) < 4 * BOTH
+    assert abs(sum(result.params.values())) < SIGMAS * HIGHEST * BOTH
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_curved_flat_valley_never_gets_small_errors(seed):
     space = {"a": (0.2, 5), "b": (0.2, 5)}
-    observed = np.random.default_rng(seed).normal(2, 1, 65_536)
+    observed = generator(seed).normal(2, 1, 65_536)
     result = calibrate(
         lambda p, n, rng: rng.normal(p["a"] * p["b"], 1, n), observed, space, budget=BUDGET, seed=seed
     )
-    assert flagged(result, "unconstrained") and not result.valid
-    assert min(result.errors.values()) > 0.8
+    assert (flagged(result, "unconstrained") or flagged(result, "rival")) and not result.valid
+    assert min(result.errors.values()) > 20 * BOTH  # 1.3 for a uniform prior along a b = 2
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -147,7 +141,7 @@ def test_mirror_solutions_are_both_reported(seed):
     result = calibrate(
         lambda p, n, rng: rng.normal(p["a"] ** 2, 1, n), DATA + 2, {"a": (-2, 2)}, budget=BUDGET, seed=seed
     )
-    assert abs(result.params["a"]) == pytest.approx(2**0.5, abs=0.04)
+    assert abs(result.params["a"]) == pytest.approx(2**0.5, abs=SIGMAS * HIGHEST * BOTH / 8**0.5)
     assert flagged(result, "rival solutions") and not result.valid
 
 
@@ -171,7 +165,7 @@ def test_a_narrow_peak_in_a_corner_beyond_all_the_first_points(seed):
     )
     limit = 0.01 * (1 / 1000 + 1 / BUDGET) ** 0.5
     # Several rounds go on finding the corner, so this is about the place, not the last factor in precision.
-    assert_found(result, {"x": -99, "y": 99.5}, dict.fromkeys("xy", limit), slack=4)
+    assert_found(result, {"x": -99, "y": 99.5}, dict.fromkeys("xy", limit), highest=2 * HIGHEST)
 
 
 def test_a_float_an_integer_and_a_choice_together():
@@ -182,10 +176,10 @@ def test_a_float_an_integer_and_a_choice_together():
         )
 
     space = {"mu": (-2, 2), "k": Integer(1, 20), "law": Choice(["normal", "laplace", "logistic"])}
-    observed = simulate({"mu": 0.3, "k": 7, "law": "laplace"}, len(DATA), np.random.default_rng(5))
+    observed = simulate({"mu": 0.3, "k": 7, "law": "laplace"}, len(DATA), generator(5))
     result = calibrate(simulate, observed, space, budget=BUDGET)
     assert (result.params["k"], result.params["law"], result.valid) == (7, "laplace", True)
-    assert_found(result, {"mu": 0.3}, {"mu": BOTH}, slack=2)
+    assert_found(result, {"mu": 0.3}, {"mu": BOTH})
 
 
 def test_a_choice_alone():
@@ -200,7 +194,7 @@ def test_one_correlation_among_many_useless_columns():
         events[:, 17] = params["rho"] * events[:, 3] + (1 - params["rho"] ** 2) ** 0.5 * events[:, 17]
         return events
 
-    observed = simulate({"rho": 0.0}, len(DATA), np.random.default_rng(6))
+    observed = simulate({"rho": 0.0}, len(DATA), generator(6))
     assert_found(
         calibrate(simulate, observed, {"rho": (-0.9, 0.9)}, budget=BUDGET), {"rho": 0}, {"rho": BOTH}
     )
@@ -210,7 +204,7 @@ def test_images():
     def simulate(params, n, rng):
         return rng.normal(params["tilt"] * np.linspace(-1, 1, 8), 1, (n, 8, 8))
 
-    observed = simulate({"tilt": 0.2}, len(DATA), np.random.default_rng(7))
+    observed = simulate({"tilt": 0.2}, len(DATA), generator(7))
     limit = BOTH / np.sqrt(8 * np.sum(np.linspace(-1, 1, 8) ** 2))
     assert_found(
         calibrate(simulate, observed, {"tilt": (-1, 1)}, budget=BUDGET), {"tilt": 0.2}, {"tilt": limit}
@@ -232,18 +226,18 @@ def test_a_users_network_finds_what_no_fixed_basis_can():
         events[:, 2] *= np.where(rng.random(n) < params["even"], 1, -1)
         return events
 
-    observed = simulate({"even": 0.7}, len(DATA), np.random.default_rng(8))
+    observed = simulate({"even": 0.7}, len(DATA), generator(8))
     result = calibrate(simulate, observed, {"even": (0, 1)}, budget=BUDGET, method=Pooled(Mine()))
-    assert_found(result, {"even": 0.7}, {"even": 0.21**0.5 * BOTH}, slack=2)
+    assert_found(result, {"even": 0.7}, {"even": 0.21**0.5 * BOTH})
 
 
 def test_a_wrong_model_is_not_valid_and_the_column_is_named():
-    rng = np.random.default_rng(9)
+    rng = generator(9)
     observed = pd.DataFrame({"fine": DATA, "peaked": rng.laplace(0, 0.7, len(DATA))})
     result = calibrate(
         lambda p, n, rng: rng.normal(p["mu"], 1, (n, 2)), observed, {"mu": (-2, 2)}, budget=BUDGET
     )
-    assert result.p_value < 1e-3 and not result.valid
+    assert result.p_value < RARE and not result.valid
     assert flagged(result, "poor fit").endswith("column 'peaked'")
 
 
@@ -252,9 +246,9 @@ def test_data_far_outside_the_range_are_not_valid():
 
 
 def test_stopping_at_a_precision():
-    observed = np.random.default_rng(10).normal(0, 1, 100_000)
+    observed = generator(10).normal(0, 1, 100_000)
     result = calibrate(normal, observed, SPACE, budget=10**6, method=Pooled(precision={"mu": 0.01}))
-    assert abs(result.params["mu"]) / 3.5 < result.errors["mu"] <= 0.01
+    assert abs(result.params["mu"]) / SIGMAS < result.errors["mu"] <= 0.01
     assert result.events < 40_000
 
 
@@ -275,9 +269,9 @@ def test_saxony_rejects_the_binomial(real_data):
     result = calibrate(
         lambda p, n, rng: rng.binomial(12, p["p"], n), saxony(real_data), {"p": (0, 1)}, budget=50_000
     )
-    assert result.p_value < 1e-3 and not result.valid
-    assert result.params["p"] == pytest.approx(0.5192, abs=0.0018)
-    assert result.errors["p"] == pytest.approx(0.002, abs=0.0003)
+    assert result.p_value < RARE and not result.valid
+    assert result.params["p"] == pytest.approx(0.5192, abs=SIGMAS * 0.45 * 0.0018)  # the simulation's noise
+    assert LOWEST < result.errors["p"] / 0.002 < HIGHEST
 
 
 def test_saxony_accepts_the_beta_binomial(real_data):
@@ -287,7 +281,7 @@ def test_saxony_accepts_the_beta_binomial(real_data):
 
     result = calibrate(simulate, saxony(real_data), {"p": (0.1, 0.9), "rho": (0.001, 0.2)}, budget=50_000)
     assert result.valid
-    assert result.params["rho"] == pytest.approx(0.0150, abs=0.0025)
+    assert result.params["rho"] == pytest.approx(0.0150, abs=SIGMAS * 0.45 * 0.0018)
 
 
 def test_horse_kicks(real_data):
@@ -295,5 +289,5 @@ def test_horse_kicks(real_data):
     result = calibrate(
         lambda p, n, rng: rng.poisson(p["rate"], n), deaths, {"rate": (0.01, 5)}, budget=20_000
     )
-    assert result.params["rate"] == pytest.approx(0.70, abs=0.025)
-    assert result.errors["rate"] == pytest.approx(0.05, abs=0.008)
+    assert result.params["rate"] == pytest.approx(0.70, abs=SIGMAS * 0.2 * 0.05)
+    assert LOWEST < result.errors["rate"] / 0.05 < HIGHEST

@@ -3,6 +3,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from chance import SIGMAS
 
 import advopt
 from advopt import Choice, Integer, Particles, Pythia, spherical_detector, tune_observables
@@ -170,4 +171,5 @@ def test_alpha_s_is_recovered():
     observed = advopt.pseudo_data(simulator, space, {ALPHA: 0.15}, 4000)
     result = advopt.calibrate(simulator, observed, space, budget=4000, workers=2)
     assert result.valid
-    assert abs(result.params[ALPHA] - 0.15) < 3.5 * result.errors[ALPHA] < 0.007
+    assert abs(result.params[ALPHA] - 0.15) < SIGMAS * result.errors[ALPHA]
+    assert result.errors[ALPHA] < 0.002

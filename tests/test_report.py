@@ -64,7 +64,7 @@ def test_a_run_ends_with_a_page_that_states_its_result(run):
     expected += [*result.flags, "<i>overflow</i>", "4,000 simulated events", "in the simulator", "質量"]
     assert [words for words in expected if words not in text] == []
     pictures = [attributes["alt"].split()[0] for tag, attributes in page(directory).tags if tag == "img"]
-    assert pictures == ["Data"] * 2 + ["Convergence"] * 3 + ["Contours"]
+    assert pictures == ["Data"] * 2 + ["Convergence"] * 3 + ["Posterior"]
 
 
 def test_names_stay_text_and_nothing_is_fetched(run):
@@ -84,8 +84,8 @@ def test_a_run_in_progress_has_a_provisional_page(run):
 def test_a_fixed_parameter_is_marked_and_has_no_convergence_plot(run, tmp_path):
     directory, result = shutil.copytree(run[0], tmp_path / "copy"), run[1]
     params, errors = result.params | {"held": 2.5}, result.errors | {"held": 0.0, "shape": 0.0}
-    covariance = np.pad(result.covariance, (0, 1))
-    replace(result, params=params, errors=errors, covariance=covariance).save(directory / "result.json")
+    padded = {"covariance": np.pad(result.covariance, (0, 1))}
+    replace(result, params=params, errors=errors, **padded).save(directory / "result.json")
     shown = page(advopt.write_report(directory).parent)
     assert "held2.5 (fixed)" in shown.text and shown.text.count("(fixed)") == 1
     pictures = [attributes["alt"] for tag, attributes in shown.tags if tag == "img"]

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from chance import SIGMAS
 
 from advopt import Histogram, Result, calibrate, write_report
 from advopt.errors import StoreError
@@ -13,10 +14,10 @@ from advopt.problems.counts import poisson
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-def test_format_1_loads_and_is_saved_as_format_2_with_nothing_lost(tmp_path):
+def test_format_1_loads_and_is_saved_as_format_3_with_nothing_lost(tmp_path):
     old, new = FIXTURES / "run-format-1" / "result.json", tmp_path / "result.json"
     Result.load(old).save(new)
-    added = {"format_version": 2, "comparison": None, "ranges": {}}
+    added = {"format_version": 3, "comparison": None, "ranges": {}, "posterior": None}
     assert json.loads(new.read_text()) == json.loads(old.read_text()) | added
 
 
@@ -27,7 +28,18 @@ def test_format_2_keeps_the_tables_and_the_ranges(tmp_path):
     assert result.comparison["count"].edges.shape == (3, 2)
     assert str(result.comparison) in str(result)
     result.save(tmp_path / "result.json")
-    assert (tmp_path / "result.json").read_text() == stored.read_text()
+    added = {"format_version": 3, "posterior": None}
+    assert json.loads((tmp_path / "result.json").read_text()) == json.loads(stored.read_text()) | added
+
+
+def test_format_3_keeps_the_posterior_and_its_model():
+    result = Result.load(FIXTURES / "result-format-3.json")
+    draws = result.sample(4000)
+    assert (set(draws.offset), set(draws.law)) == ({0.5}, {"normal"})
+    assert draws.mu.std() == pytest.approx(result.errors["mu"], rel=0.01)
+    for end in result.interval("mu", kind="profile"):
+        rise = 2 * (result.log_prob(result.mode) - result.log_prob(result.mode | {"mu": end}))
+        assert float(rise) == pytest.approx(1, abs=0.02)
 
 
 def test_a_fit_to_tables_stored_in_format_2_opens_and_can_be_extended(tmp_path):
@@ -35,10 +47,11 @@ def test_a_fit_to_tables_stored_in_format_2_opens_and_can_be_extended(tmp_path):
     assert 'alt="Data and simulation in count"' in write_report(run).read_text(encoding="utf-8")
     table = Histogram("count", [0, 2, 4, 9], [0.2, 0.45, 0.35], [0.01] * 3, normalization="area")
     extended = calibrate(poisson, table, {"rate": (1, 6)}, budget=2000, directory=run)
-    assert abs(extended.params["rate"] - 3) < 3.5 * extended.errors["rate"] < 0.4
+    assert abs(extended.params["rate"] - 3) < SIGMAS * extended.errors["rate"]
+    assert extended.errors["rate"] < 0.11
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "result.json").write_text('{"format_version": 3}')
-    with pytest.raises(StoreError, match="has format 3"):
+    (tmp_path / "result.json").write_text('{"format_version": 4}')
+    with pytest.raises(StoreError, match="has format 4"):
         Result.load(tmp_path / "result.json")

@@ -11,14 +11,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from chance import HIGHEST, LOWEST, SIGMAS
 
 from advopt import Result, Simulated, calibrate
 from advopt.cli import main
 from advopt.errors import InputError
-from advopt.inference.unbinned import Unbinned
 from advopt.problems.toys import xor
 from advopt.simulation.store import Store
 from advopt.simulation.workers import Workers
+from advopt.summaries.events import EventSummary
 
 SPACE = {"mu": (-2, 2)}
 KILLED = """
@@ -26,7 +27,7 @@ import os, pathlib
 def simulate(params, n, rng):
     with open("calls", "a") as log:
         print(n, file=log)
-    if len(pathlib.Path("calls").read_text().split()) == 70:
+    if len(pathlib.Path("calls").read_text().split()) == 40:
         os.kill(os.getpid(), int(os.environ["SIGNAL"]))
     return rng.normal(params["mu"], 1, n)
 """
@@ -54,6 +55,7 @@ def project(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)]
 )
+@pytest.mark.unshifted
 def test_a_killed_run_continues_and_redoes_only_the_call_in_flight(project, monkeypatch, stop, status):
     Path("killed.py").write_text(KILLED)
     monkeypatch.setenv("SIGNAL", str(int(stop)))
@@ -69,7 +71,7 @@ def test_a_killed_run_continues_and_redoes_only_the_call_in_flight(project, monk
     assert stop == signal.SIGKILL or "repeat the command" in first.stderr
     main(arguments)
     sizes = [int(size) for size in Path("calls").read_text().split()]
-    assert sum(sizes) == 2000 + sizes[69] + sizes[70] and sizes[70] in sizes[:69]  # that is the check
+    assert sum(sizes) == 2000 + sizes[39] + sizes[40] and sizes[40] in sizes[:39]  # that is the check
     assert Result.load("run/result.json").params == calibrate(normal, data(0.5, 0), SPACE, budget=2000).params
 
 
@@ -88,7 +90,7 @@ def test_a_finished_run_is_resumed_with_only_the_check_and_no_training(
 
     Path("run.yaml").write_text(Path("run.yaml").read_text().replace("{path: data.npy}", str(observed)))
     first = run()
-    monkeypatch.setattr(Unbinned, "learn", lambda *_, **__: pytest.fail("it trained"))
+    monkeypatch.setattr(EventSummary, "learn", lambda *_, **__: pytest.fail("it trained"))
     assert run().startswith(f"{first}  - Checked")
     monkeypatch.setattr(Workers, "run", lambda *_: pytest.fail("it simulated"))
     assert run(check=False) == first
@@ -102,16 +104,17 @@ def earlier(tmp_path_factory):
 
 @pytest.mark.parametrize("budget", [0, 2000])
 def test_reused_events_refit_new_data_with_few_or_no_new_ones(earlier, budget):
-    directory, first = earlier
+    directory = earlier[0]
     result = calibrate(normal, data(0.5, 2), SPACE, budget=budget, reuse=[directory, directory])
     assert result.valid and result.events == budget
-    assert abs(result.params["mu"] - 0.5) < 3.5 * result.errors["mu"]
-    assert 0.7 < result.errors["mu"] / first.errors["mu"] < 1.3
+    assert abs(result.params["mu"] - 0.5) < SIGMAS * result.errors["mu"]
+    assert LOWEST < result.errors["mu"] / (1 / 20_000 + 1 / (8000 + budget)) ** 0.5 < HIGHEST
 
 
 def test_reused_events_do_not_hold_the_fit_near_their_own_truth(earlier):
     result = calibrate(normal, data(-1.5, 3), SPACE, budget=2000, reuse=[earlier[0]])
-    assert abs(result.params["mu"] + 1.5) < 3.5 * result.errors["mu"] < 0.3
+    assert abs(result.params["mu"] + 1.5) < SIGMAS * result.errors["mu"]
+    assert result.errors["mu"] < 0.086
 
 
 def test_another_simulators_events_are_not_reused(earlier):
@@ -127,7 +130,8 @@ def test_files_made_elsewhere_are_reused(tmp_path, values, budget):
     for seed, file in enumerate(files, 10):
         np.save(file.path, data(file.params["mu"], seed, 500))
     result = calibrate(normal, data(0.5, 5), SPACE, budget=budget, reuse=files, directory=tmp_path / "run")
-    assert abs(result.params["mu"] - 0.5) < 3.5 * result.errors["mu"] < 0.2
+    assert abs(result.params["mu"] - 0.5) < SIGMAS * result.errors["mu"]
+    assert result.errors["mu"] < 0.057
 
 
 def test_a_run_stored_in_format_1_opens_whole_and_can_be_extended(tmp_path):
@@ -138,7 +142,8 @@ def test_a_run_stored_in_format_1_opens_whole_and_can_be_extended(tmp_path):
     problem = xor, np.load(run / "observed.npz")["values"], {"angle": (-0.2, 1.5)}
     assert calibrate(*problem, budget=600, directory=run).params == stored.params
     extended = calibrate(*problem, budget=2000, directory=run)
-    assert abs(extended.params["angle"] - 0.3) < 3.5 * extended.errors["angle"] < 0.04
+    assert abs(extended.params["angle"] - 0.3) < SIGMAS * extended.errors["angle"]
+    assert extended.errors["angle"] < 0.011
 
 
 def ask():
@@ -164,7 +169,8 @@ def test_an_offline_farm_with_late_broken_and_lost_files(project, capsys):
     while files := ask():
         main([*tell, *files])
     result = Result.load("run/result.json")
-    assert abs(result.params["mu"] - 0.5) < 3.5 * result.errors["mu"] < 0.2
+    assert abs(result.params["mu"] - 0.5) < SIGMAS * result.errors["mu"]
+    assert result.errors["mu"] < 0.057
     assert [failure["cause"] for failure in result.failures] == ["its output never came"]
     assert [len(result.history), result.events] == [3, 2000]
 

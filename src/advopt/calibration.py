@@ -124,8 +124,8 @@ def calibrate(
             and (done := run.finished(budget))
             and (any(not c.confirmed for c in checks) or not _doubts(done))
         ):
+            run.keep(data)
             if run.lacks_report():
-                run.keep(data)
                 write_report(run.path)
             return _noted(_doubted(done, checks), checks, run.damage)
         source.adopt(earlier)

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from chance import SIGMAS
 from lightning.pytorch import Callback
 from test_discriminator import Normalized
 from torch import nn
@@ -198,7 +199,8 @@ def test_a_calibration_finds_the_truth(method, kind, monkeypatch):
     before = torch.cuda.memory_stats().get(allocations, 0)
     result = run()
     assert torch.cuda.memory_stats()[allocations] > before
-    assert abs(result.params["shift"] - 0.5) < 3.5 * result.errors["shift"] < 0.35
+    assert abs(result.params["shift"] - 0.5) < SIGMAS * result.errors["shift"]
+    assert result.errors["shift"] < 0.1
     assert result.valid
     if isinstance(method, advopt.Pooled):
         again = run()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from chance import SIGMAS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
@@ -107,7 +108,8 @@ class TestCalibration:
         whole = calibrate(simulator, OBSERVED, SPACE, budget=5000, method=method, observers=[steps.append])
         assert whole.valid
         assert simulator.events == whole.events == 5000
-        assert abs(whole.params["mu"] - 0.7) < 3.5 * whole.errors["mu"] < 0.25
+        assert abs(whole.params["mu"] - 0.7) < SIGMAS * whole.errors["mu"]
+        assert whole.errors["mu"] < 0.071
         assert steps == whole.history
         assert "capacity" in steps[0].metrics
         assert (np.diff([step.events for step in steps]) > 0).all()
@@ -132,7 +134,7 @@ class TestCalibration:
                 simulator, OBSERVED, SPACE, budget=budget, method=method, directory=tmp_path, check=False
             )
             assert simulator.events == result.events == budget
-            assert not result.valid or abs(result.params["mu"] - 0.7) < 4 * result.errors["mu"]
+            assert not result.valid or abs(result.params["mu"] - 0.7) < SIGMAS * result.errors["mu"]
 
 
 @pytest.mark.parametrize("method", [Bayesian(), AVO(Neural(Small()))], ids=["Bayesian", "AVO"])
@@ -152,7 +154,8 @@ def test_a_search_avoids_where_the_simulator_fails_and_bears_a_cut(method):
 def test_the_last_stage_gets_its_share_of_limited_rounds():
     result = calibrate(Normal(), OBSERVED, SPACE, budget=4000, method=Bayesian(), rounds=8)
     assert result.events == 4000
-    assert abs(result.params["mu"] - 0.7) < 4 * result.errors["mu"] < 0.3
+    assert abs(result.params["mu"] - 0.7) < SIGMAS * result.errors["mu"]
+    assert result.errors["mu"] < 0.075
 
 
 def test_an_outline_is_generous_even_if_the_search_collapsed():
@@ -201,4 +204,5 @@ def test_lists_of_particles(method):
     assert searched == {"rate": pytest.approx(3, abs=1), "shift": pytest.approx(0.6, abs=0.35)}
     assert result.valid
     for name, value in truth.items():
-        assert abs(result.params[name] - value) < 3.5 * result.errors[name] < 0.3
+        assert abs(result.params[name] - value) < SIGMAS * result.errors[name]
+        assert result.errors[name] < 0.086

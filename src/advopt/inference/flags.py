@@ -4,24 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
+from advopt import seeds
 from advopt.data.samples import Samples
-from advopt.inference.estimate import Estimate
-from advopt.inference.goodness import FitTest
-from advopt.inference.likelihood import Likelihood
+from advopt.inference.estimate import RIVAL_SHARE, Estimate
+from advopt.inference.fit import Fit
+from advopt.inference.prior import Prior
 from advopt.result import format_value
 from advopt.simulation.source import Block
 from advopt.simulation.store import Failure
+from advopt.summaries.summary import FitTest
 
 POOR_FIT = 1e-3  # p-value
 UNCONSTRAINED = 0.18  # of the range; a parameter that does nothing has 0.29
 DEGENERATE = 0.95  # correlation
 AT_BOUND = 2.0  # standard deviations
-RIVAL_SHARE = 0.02  # of the posterior
-MIN_SCATTER, SCATTER_BLOCKS = 0.05, 12  # chance gives less scatter in this many blocks once in 100,000 runs
-SCATTER_COLUMNS, SCATTER_EVENTS = 256, 512
+COMPARED_COLUMNS, COMPARED_EVENTS = 256, 512  # of each call, in the search for repeats
+IN_STEP = 0.85  # of their bends must agree; a few columns may be the same in every call by design
 OFTEN = 0.25  # if this share of the calls near the estimate fails, the rest may not be a fair sample
-MAX_BLUR = 1.0  # the response must be known at the estimate to better than one event resolves
+MAX_BLUR = 1.0  # the emulated mean must be known at the estimate to better than one event resolves
 MAX_EXTRAPOLATION = 4.0  # and not much worse than where the last events were simulated
 
 
@@ -31,26 +33,25 @@ class Flag:
     invalidates: bool
 
 
-def raise_flags(estimate: Estimate, likelihood: Likelihood, latest: np.ndarray, test: FitTest) -> list[Flag]:
-    """Everything that is wrong or notable, the gravest first.
-
-    Args:
-        latest: The points of the last round.
-    """
+def raise_flags(estimate: Estimate, prior: Prior, fit: Fit | None, test: FitTest) -> list[Flag]:
+    """Everything that is wrong or notable, the gravest first."""
     space, own = estimate.space, estimate.draws[~estimate.rivals]
     names, spread = np.array(space.names), own.std(axis=0)
-    free = space.ordered & (spread > UNCONSTRAINED) | estimate.adrift
+    free = space.ordered & (np.maximum(spread, _tangent_spread(estimate, prior, fit)) > UNCONSTRAINED)
     pressed = (
-        (space.levels == 0) & ~free & (np.minimum(estimate.point, 1 - estimate.point) < AT_BOUND * spread)
+        (space.levels == 0)
+        & ~space.periodic
+        & ~free
+        & (np.minimum(estimate.point, 1 - estimate.point) < AT_BOUND * spread)
     )
     flags = []
-    if not _converged(estimate, likelihood, latest):
+    if fit and not _converged(estimate, fit):
         flags.append(Flag("not converged: the search was still moving when the budget ran out", True))
     if test.p_value < POOR_FIT:
         where = f", most clearly in {', '.join(test.columns)}" if test.columns else ""
         flags.append(Flag(f"poor fit: the fitted simulation differs from the data{where}", True))
     if estimate.rivals.mean() > RIVAL_SHARE:
-        others = estimate.draws[estimate.rivals]
+        others = space.wrap(estimate.draws[estimate.rivals])
         example = space.decode(others[np.linalg.norm(others - np.median(others, axis=0), axis=1).argmin()])
         values = ", ".join(f"{name} = {format_value(value, None)}" for name, value in example.items())
         share = f"{estimate.rivals.mean():.0%} probable"
@@ -91,17 +92,18 @@ def failure_flags(
 
 
 def repetition_flags(parts: Sequence[Samples], table: Callable[[Samples], np.ndarray]) -> list[Flag]:
-    """Blocks that share their random numbers have means that differ far less than their events suggest."""
-    if len(parts) < SCATTER_BLOCKS:
-        return []
-    rows = [table(part[:SCATTER_EVENTS])[:, :SCATTER_COLUMNS] for part in parts]
-    sizes, events = np.array([len(part) for part in rows]), np.concatenate(rows, dtype=float)
-    events = events.clip(*np.quantile(events, [0.05, 0.95], axis=0))  # or a few outliers would decide
-    events = (events - events.mean(axis=0))[:, np.ptp(events, axis=0) > 0]
-    sums = np.add.reduceat(events / events.std(axis=0), np.cumsum(sizes) - sizes)
-    if not sums.size or np.mean(sums**2 / sizes[:, None]) > MIN_SCATTER:
-        return []
-    return [Flag("repeated events: calls differ far less than chance allows; is the rng or seed used?", True)]
+    """Calls that share their random numbers rise and fall together from one event to the next.
+
+    Sorted events do so only over long steps, and events that take turns only over short ones.
+    """
+    size = min(*map(len, parts), COMPARED_EVENTS)
+    events = np.array([table(part[:size])[:, :COMPARED_COLUMNS] for part in parts], dtype=float)
+    for step in (1, 12):
+        bends = np.sign(events[:, 2 * step :] - 2 * events[:, step:-step] + events[:, : -2 * step])
+        agreements = bends[1:] * bends[:-1]
+        if agreements.sum() <= max(IN_STEP * np.count_nonzero(agreements), COMPARED_EVENTS / 10):
+            return []
+    return [Flag("repeated events: different calls rise and fall together; is the rng or seed used?", True)]
 
 
 def _tied(draws: np.ndarray) -> np.ndarray:
@@ -113,9 +115,20 @@ def _tied(draws: np.ndarray) -> np.ndarray:
     return varying[1 - 1 / inflation > DEGENERATE**2]
 
 
-def _converged(estimate: Estimate, likelihood: Likelihood, latest: np.ndarray) -> bool:
-    if not len(likelihood.covariance):
-        return True
-    here, there = (likelihood.predict(points)[1].mean(1).median() for points in (estimate.draws, latest))
-    on_edge = np.mean(likelihood.region.distance(estimate.draws) > 0.95 * likelihood.region.radius) > 0.2
-    return bool(here < MAX_BLUR**2 and here < MAX_EXTRAPOLATION**2 * there and not on_edge)
+def _tangent_spread(estimate: Estimate, prior: Prior, fit: Fit | None) -> np.ndarray:
+    """The errors if the emulator were linear. They show a flat valley even where the ranges cut it short."""
+    space, own = estimate.space, estimate.draws[~estimate.rivals]
+    real, spread = space.levels == 0, np.zeros(len(space))
+    if not fit or real.sum() > 1:
+        few = torch.from_numpy(space.wrap(own[:: -(-len(own) // 15)]))
+        information = fit.term.information(few).numpy() if fit else np.zeros((1, len(space), len(space)))
+        information += np.diag(1 / prior.sample(256, seeds.generator(0, "prior")).var(axis=0))
+        variances = np.linalg.inv(information[:, real][:, :, real]).diagonal(axis1=1, axis2=2)
+        spread[real] = np.sqrt(np.median(variances, axis=0))
+    return spread
+
+
+def _converged(estimate: Estimate, fit: Fit) -> bool:
+    draws, emulator = torch.from_numpy(estimate.space.wrap(estimate.draws)), fit.term.emulator
+    here, there = (emulator(points)[1][:, 0].median() for points in (draws, fit.pool.points[fit.pool.recent]))
+    return bool(here < MAX_BLUR**2 and here < MAX_EXTRAPOLATION**2 * there)

@@ -13,13 +13,14 @@ from advopt.data.samples import Samples
 from advopt.divergence.family import Family, checked_family
 from advopt.divergence.sample_size import SMALLEST
 from advopt.errors import BudgetError, InputError
-from advopt.inference.unbinned import Unbinned
 from advopt.methods.method import Method
-from advopt.methods.pooled import Pooled, PooledRun
+from advopt.methods.pooled import Pooled
+from advopt.methods.run import PooledRun
 from advopt.result import Observer, Result, Step
 from advopt.search.distributions import mirror
 from advopt.simulation.source import EventSource, ReplayError
 from advopt.space import Space
+from advopt.summaries.events import EventSummary
 
 RESERVE = 0.35  # by default; the errors come from these events, so a much smaller share makes them wide
 MIN_EVALUATIONS = 8  # of the smallest size: fewer are no search
@@ -86,7 +87,7 @@ class SearchThenPool(Method):
 
     def run(self, source: EventSource, observed: Samples, seed: int, observer: Observer) -> Result:
         pooled, space = Pooled(self.family.model), source.space
-        learner = Unbinned(observed, pooled.model, seed)
+        summary = EventSummary(observed, pooled.model, seed)
         kept = max(round(self.reserve * source.budget), pooled.minimum_budget(space))
         guess, history = Guess(np.full(len(space), 0.5)), []
         if rounds := source.policy.rounds:
@@ -99,5 +100,5 @@ class SearchThenPool(Method):
                 observer(history[-1])
         source.held_back = 0
         start = guess.outline(space, seeds.generator(seed, "outline"))
-        result = PooledRun(source, learner, seed, observer, start).finish()
+        result = PooledRun(source, summary, seed, observer, start).finish()
         return replace(result, history=history + result.history)

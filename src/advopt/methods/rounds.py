@@ -1,4 +1,8 @@
-"""How pooled calibration divides a budget into rounds."""
+"""How the default method divides a budget into rounds.
+
+Wide rounds teach the statistic and its slopes, but say little about its mean at the estimate. Narrow rounds
+do the opposite. A round is wide if that is predicted to leave the smaller variance at the end.
+"""
 
 from dataclasses import dataclass
 
@@ -6,24 +10,54 @@ import numpy as np
 
 from advopt.space import Space
 
-# Rounds end at these shares of the budget, and spread their points this many times the learning width.
-SCHEDULE = (
-    (0.02, 1.0), (0.04, 1.0), (0.065, 1.0), (0.1, 1.0), (0.15, 1.0), (0.21, 1.0), (0.28, 0.8),
-    (0.38, 0.35), (0.5, 0.1), (0.7, 0.03), (1.0, 0.0),
-)  # fmt: skip
-NETWORK_AT = (0.095, 0.275)  # shares after which the network is trained; ridge fits are redone every round
-PLENTY = 8  # rounds stay wide, which sharpens t and its slope, while this many times the data remain to spend
+FIRST = 0.02  # of the budget, in the first round
+GROWTH, MAX_GROWTH = 0.45, 1.5  # the size of a round, over the events before it
+PINNED = 0.2  # narrow rounds grow faster once the posterior is this much narrower than a wide round
+SLOPE_COST = 9.0  # the noise of the slopes counts as that of learning this many coefficients
 MIN_BLOCK = 6  # events per point, so that blocks show their own noise
+MIN_POINTS = 8  # of a narrow round
 MAX_MERGED = 3  # a round that stands for several has at most this many times the points
 MAX_TAUGHT = 1_000_000  # a larger budget does not train the statistic on more events
-MIN_ROUNDS = 5  # the first counts twice
+MIN_ROUNDS = 5  # of the smallest size, which a budget must pay for
 
 
 @dataclass(frozen=True)
 class Round:
+    """Its calls, their events in all, and its blur over that of a wide round."""
+
     points: int
     events: int
     width: float
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What a run has measured so far.
+
+    Attributes:
+        taught: How many events of a wide round would teach as much as those in the region do.
+        loss: The share of the statistic's variance that more of them would remove.
+        width: Of a wide round, in units of what one event resolves.
+        observed: How many simulated events would be as precise as the data.
+        efficiency: The share of the generated events that count.
+        spread: The posterior's width, over that of a wide round.
+    """
+
+    taught: float = 0.0
+    loss: float = 1.0
+    width: float = 1.0
+    observed: float = np.inf
+    efficiency: float = 1.0
+    spread: float = 1.0
+
+    def pays_to_learn(self, events: int, remaining: int) -> bool:
+        """Whether a wide round of this size lowers the final variance."""
+        added, left = self.efficiency * events, self.efficiency * (remaining - events)
+        if left < added:
+            return False
+        loss = self.loss + min(SLOPE_COST / (self.taught * self.width**2 + 1), 1)
+        simulated = max(self.observed / (self.observed + left) if np.isfinite(self.observed) else 1, 0.1)
+        return loss * added / (self.taught + added) > simulated * added / left
 
 
 def points_per_round(space: Space) -> int:
@@ -36,38 +70,48 @@ def smallest_budget(space: Space) -> int:
 
 
 def next_round(
-    space: Space, spent: int, budget: int, observed: float, jobs: int = 1, left: int | None = None
+    space: Space, spent: int, budget: int, known: Knowledge, jobs: int = 1, left: int | None = None
 ) -> Round:
     """The round after `spent` events.
 
     Args:
-        observed: The effective size of the observed sample.
         jobs: The number of points is a multiple of this, if the events allow.
-        left: The rounds that remain. Where the schedule has more, neighbouring ones are merged.
+        left: The rounds that remain. With few, each is larger.
     """
-    points, remaining = points_per_round(space) * (1 if spent else 2), budget - spent
-    ahead = [entry for entry in SCHEDULE if round(entry[0] * budget) - spent >= MIN_BLOCK * points / 2] or [
-        SCHEDULE[-1]
-    ]
-    merged = max(round(len(ahead) / max(left, 1)), 1) if left is not None else 1
-    (end, _), (_, width) = ahead[merged - 1], ahead[(merged - 1) // 2]
-    points = -(-points * min(merged, MAX_MERGED) // jobs) * jobs
-    later = remaining - max(round(end * budget) - spent, MIN_BLOCK * points)
-    if later >= MIN_BLOCK * points:
-        return Round(points, remaining - later, 1.0 if later > PLENTY * observed else width)
-    if not spent and left != 1:  # too small a budget for so many points, but it takes at least two rounds
-        return Round(remaining // 3 // MIN_BLOCK, remaining // 3, 1.0)
-    return Round(min(points, max(remaining // MIN_BLOCK, 1)), remaining, 0.0)
+
+    def filled(points: float) -> int:
+        return -(-round(points) // jobs) * jobs
+
+    usual, remaining = points_per_round(space), budget - spent
+    if not spent:  # it has the whole range to cover
+        usual = round(np.clip(FIRST * budget / MIN_BLOCK, 1.5 * usual, 2 * usual))
+    least = MIN_BLOCK * filled(usual)
+    events = natural = max(least, min(least / known.efficiency, budget / 12), FIRST * budget, GROWTH * spent)
+    if left is not None:
+        events = max(events, budget * 0.5 * 0.4 ** (left - 1) - spent)
+    if not spent:
+        events = min(events, remaining / 2.5)
+    if left != 1 and known.pays_to_learn(round(events), remaining):
+        points, width = usual * min(events / natural, MAX_MERGED), 1.0
+    else:
+        events = max(min(PINNED / (known.spread + 1e-9), MAX_GROWTH) * spent, events)
+        events = remaining if left == 1 or remaining < max(1.6 * events, events + least) else events
+        # Whatever a call gets wrong once, such as a first event, adds up over the calls. So they are few.
+        points = min(usual, max(MIN_POINTS, budget**0.5 / 10, 3 * usual * known.spread))
+        width = min(measuring_width(len(space), budget * known.efficiency) / known.width, 0.5)
+        width *= 0.1 if events == remaining else 1  # the fit test needs the last round at the estimate
+    return Round(max(min(filled(points), round(events) // MIN_BLOCK), 1), round(events), width)
 
 
-def network_due(before: int, after: int, budget: int) -> bool:
-    return any(before < share * budget <= after for share in NETWORK_AT)
+def learning_width(parameters: int, columns: int, budget: float) -> float:
+    """How far wide rounds spread, in units of what one event resolves.
 
-
-def learning_width(parameters: int, columns: int, budget: int) -> float:
-    """How wide the early rounds spread, in units of what one event resolves.
-
-    The noise of the statistic and of its slope falls as columns / (events * width^2), while the cost of a
-    curved response grows with the width and, at first, the number of parameters. The powers are from trials.
+    The noise of the statistic and of its slope falls as columns / (events × width²), while the cost of a
+    curved mean grows with the width and, at first, the number of parameters.
     """
-    return min(10 * columns ** (1 / 6) / min(budget, MAX_TAUGHT) ** (1 / 3), 0.9) / min(parameters, 4) ** 0.25
+    return min(10.5 * columns ** (1 / 6) / min(budget, MAX_TAUGHT) ** (1 / 3), 1) / min(parameters, 4) ** 0.25
+
+
+def measuring_width(parameters: int, budget: float) -> float:
+    """The same for narrow rounds. The curvature's bias, width², stays below the noise of the whole budget."""
+    return budget**-0.25 / parameters**0.5

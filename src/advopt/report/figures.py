@@ -18,7 +18,6 @@ WIDTH = 3.7  # inches; three pictures share a row of the page
 MARGINS = {"left": 0.19, "right": 0.96, "top": 0.93}  # fixed, as an automatic layout doubles the drawing time
 STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "advopt", "font.size": 9, "text.parse_math": False}
 ZOOM = 12  # a convergence plot spans at most this many final errors each way, unless later steps need more
-CONTOUR_LEVELS = (0.95, 0.68)
 
 
 def convergence(steps: Sequence[Step], name: str) -> str:
@@ -43,22 +42,6 @@ def convergence(steps: Sequence[Step], name: str) -> str:
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlabel("simulated events")
-    return address(figure)
-
-
-def contours(centre: np.ndarray, covariance: np.ndarray) -> str:
-    """The ellipses that hold 68% and 95% of a normal distribution of two parameters."""
-    figure = new_figure(2.9, bottom=0.12)
-    axes = figure.subplots()
-    errors = np.sqrt(covariance.diagonal())
-    phase = np.arccos(np.clip(covariance[0, 1] / errors.prod(), -1, 1))
-    angles = np.linspace(0, 2 * np.pi, 80)
-    ellipse = errors[:, None] * np.cos([angles, angles + phase])
-    for level in CONTOUR_LEVELS:
-        axes.fill(*(centre[:, None] + np.sqrt(-2 * np.log1p(-level)) * ellipse), color=BLUE, alpha=0.25)
-    axes.plot(*centre, "k+")
-    axes.ticklabel_format(useOffset=False)
-    axes.locator_params(nbins=4)
     return address(figure)
 
 

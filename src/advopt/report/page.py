@@ -2,7 +2,6 @@
 
 from functools import partial
 from importlib.resources import files
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,14 @@ from advopt.data.histograms import Histograms
 from advopt.errors import StoreError
 from advopt.report import figures, tables
 from advopt.report.comparison import SHOWN, telling_comparisons
+from advopt.report.corner import corner
 from advopt.report.record import Record
 from advopt.result import Result, Step, format_value
 from advopt.simulation.pythia.card import is_setting, pythia_card
 from advopt.simulation.variations import real_correlations
 
 REPORT = "report.html"
-MAX_CONVERGENCE, MAX_CONTOURS, MAX_FAILURES = 24, 3, 20  # keep the page short and quick to draw
+MAX_CONVERGENCE, MAX_FAILURES, DRAWS = 24, 20, 4000  # keep the page short and quick to draw
 
 
 def write_report(directory: str | Path) -> Path:
@@ -44,7 +44,9 @@ def _contents(run: Record) -> dict[str, Any]:
     result, steps = run.result, run.steps
     estimate = result or (steps[-1] if steps else None)
     values, errors = (estimate.params, estimate.errors) if estimate else ({}, {})
-    correlations = _correlations(result) if result else {}
+    posterior = (
+        corner(result.sample(DRAWS), result.params, result.ranges) if result and result.posterior else None
+    )
     fixed = _fixed(values, steps)
     traced = [name for name in values if name not in fixed] if steps else []
     return {
@@ -53,8 +55,9 @@ def _contents(run: Record) -> dict[str, Any]:
         "fixed": fixed,
         **_data_and_simulation(run),
         "convergence": [(name, figures.convergence(steps, name)) for name in traced[:MAX_CONVERGENCE]],
-        "correlations": correlations,
-        "contours": _contours(result, correlations) if result else [],
+        "correlations": _correlations(result) if result else {},
+        "corner": posterior,
+        "corner_picture": posterior and figures.address(posterior.figure),
         "failures": run.failures[-MAX_FAILURES:],
         "seconds": steps[-1].seconds if steps else {},
         "card": pythia_card(result) if result and any(map(is_setting, values)) else "",
@@ -86,17 +89,6 @@ def _correlations(result: Result) -> dict[str, np.ndarray]:
     """A row for each real parameter that has an error, if there are at least two."""
     names, _, matrix = real_correlations(result)
     return dict(zip(names, matrix, strict=True)) if len(names) > 1 else {}
-
-
-def _contours(result: Result, correlations: dict[str, np.ndarray]) -> list[tuple[str, str, str]]:
-    names, real = list(result.params), list(correlations)
-    pairs = sorted(combinations(real, 2), key=lambda pair: -abs(correlations[pair[0]][real.index(pair[1])]))
-    drawn = []
-    for across, up in pairs[:MAX_CONTOURS]:
-        both = [names.index(across), names.index(up)]
-        centre = np.array([result.params[across], result.params[up]])
-        drawn.append((across, up, figures.contours(centre, result.covariance[np.ix_(both, both)])))
-    return drawn
 
 
 def _duration(seconds: float) -> str:

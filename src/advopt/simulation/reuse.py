@@ -35,10 +35,10 @@ def reusable_blocks(
     """The blocks that lie in the space, each one once."""
     blocks = {}
     for source in _listed(sources):
-        for params, samples in _read(source, simulator, space):
+        for params, samples, size in _read(source, simulator, space):
             space.check_names(params, "events to reuse have the parameters")
             if (point := space.locate(params)) is not None:
-                blocks[fingerprint(point, samples.values)] = Block(point, samples)
+                blocks[fingerprint(point, samples.values)] = Block(point, samples, size)
     if sources and not blocks:
         raise InputError("none of the events to reuse were simulated inside this space")
     return list(blocks.values())
@@ -59,9 +59,9 @@ def _listed(sources: Any) -> Sequence[str | Path | Simulated]:
 
 def _read(
     source: str | Path | Simulated, simulator: Simulator, space: Space
-) -> Iterator[tuple[Params, Samples]]:
+) -> Iterator[tuple[Params, Samples, int]]:
     if isinstance(source, Simulated):
-        yield source.params, Samples.of(*source.read())
+        yield source.params, Samples.of(*source.read()), 0
         return
     with closing(Store(Path(source) / EVENTS, read_only=True)) as store:
         if store.identity().get("simulator") != fingerprint(simulator):
@@ -72,6 +72,6 @@ def _read(
                     f"events to reuse have the parameters {list(request.params)}, "
                     f"but the space has {space.all_names}"
                 )
-            yield request.params, samples
+            yield request.params, samples, request.size
         for note in store.damage:
             logging.getLogger("advopt").warning(note)

@@ -16,6 +16,7 @@ from advopt.simulation.workers import CrashError, Workers, check_workers, local_
 from advopt.space import Space
 
 CALL_SIZE = 4096  # `sample` splits a request into calls of this size, so that workers can share it
+MAX_SAMPLE = 10**9  # events that `sample` returns in one piece
 HOPELESS = 16  # when this many calls in a row and a whole round have failed, the run stops
 
 
@@ -29,10 +30,19 @@ class RoundsError(BudgetError):
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The events of one call, at a point of the unit cube. It is empty if the call failed or all were cut."""
+    """The events of one call, at a point of the unit cube. It is empty if the call failed or all were cut.
+
+    Attributes:
+        size: The events that were asked for, if known.
+    """
 
     point: np.ndarray
     samples: Samples
+    size: int = 0
+
+    @property
+    def generated(self) -> int:
+        return self.size or len(self.samples)
 
 
 @dataclass(frozen=True)
@@ -96,6 +106,7 @@ class EventSource:
         self.blocks: list[Block] = []
         self.failures: list[Failure] = []
         self.rounds = self.spent = self.reused = self.held_back = self._streak = 0
+        self._next_block = 0  # a damaged store may have lost some numbers, whose seeds are then left unused
         self.seconds = 0.0
 
     def close(self) -> None:
@@ -115,10 +126,10 @@ class EventSource:
         if self.store and not self.store.round(REUSED):
             self.store.add_round(REUSED, requests)
         for request, block in zip(requests, blocks, strict=True):
-            self.blocks.append(Block(block.point, self._conform(block.samples, request)))
+            self.blocks.append(Block(block.point, self._conform(block.samples, request), block.size))
             if self.store and self.store.events(request.block) is None:
                 self.store.add_events(request.block, block.samples)
-        self.reused = len(blocks)
+        self.reused = self._next_block = len(blocks)
 
     def simulate(self, points: np.ndarray, sizes: Sequence[int] | np.ndarray) -> list[Block]:
         """One round: sizes[i] events at points[i], or where the constraint forbids that, at its repair.
@@ -138,12 +149,15 @@ class EventSource:
         if self.store and (stored := self.store.round(self.rounds)):
             if [(r.point.tolist(), r.size) for r in stored] != [(r.point.tolist(), r.size) for r in requests]:
                 raise ReplayError(f"round {self.rounds} differs from the one in {self.store.path}")
+            requests = stored
         elif self.store:
             self.store.add_round(self.rounds, requests)
         return self._run(requests)
 
     def sample(self, point: np.ndarray, size: int) -> Samples:
         """One round, all at one point. Failures and cuts can leave fewer events, or none."""
+        if size > MAX_SAMPLE:
+            raise BudgetError(f"{size:.3g} events at one point would not fit in memory; ask for fewer")
         sizes = share(size, min(max(-(-size // CALL_SIZE), self.policy.jobs), size))
         blocks = self.simulate(np.tile(point, (len(sizes), 1)), sizes)
         parts = [block.samples for block in blocks]
@@ -159,7 +173,7 @@ class EventSource:
             Request(
                 block, point, self.space.decode(point), int(size), seeds.derive(self.seed, "events", block)
             )
-            for block, (point, size) in enumerate(zip(points, sizes, strict=True), len(self.blocks))
+            for block, (point, size) in enumerate(zip(points, sizes, strict=True), self._next_block)
         ]
 
     def _run(self, requests: list[Request]) -> list[Block]:
@@ -179,11 +193,12 @@ class EventSource:
             wave = self._worth_retrying([failure.request for failure in failures], attempt)
         nothing = self.reference[:0] if isinstance(self.reference, Samples) else Samples(np.zeros(0))
         blocks = [
-            Block(r.point, self._conform(finished[r.block], r) if finished.get(r.block) else nothing)
+            Block(r.point, self._conform(finished[r.block], r) if finished.get(r.block) else nothing, r.size)
             for r in requests
         ]
         self.blocks += blocks
         self.rounds += 1
+        self._next_block = max([self._next_block, *(request.block + 1 for request in requests)])
         return blocks
 
     def _worth_retrying(self, failed: list[Request], attempt: int) -> list[Request]:

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
 from advopt.data import lists
-from advopt.data.histograms.comparison import Comparison, TableComparison
+from advopt.data.histograms.comparison import Comparison, TableComparison, pearson_test
 from advopt.data.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
 from advopt.data.histograms.table import Histogram, check_size
 from advopt.data.means import weighted_mean
@@ -20,6 +19,13 @@ from advopt.errors import InputError, StoreError
 
 CHUNK = 16_384  # events whose counts are in memory at a time
 FORMAT_VERSION = 2  # of the stored tables; format 1 has no number, and lacks the empty bins of counts
+
+
+class Entries(NamedTuple):
+    """In the tables' units: what a simulated entry adds to each bin, and the values whose noise is known."""
+
+    sizes: np.ndarray
+    measured: np.ndarray
 
 
 class Histograms:
@@ -37,6 +43,7 @@ class Histograms:
         covariance: Shape (k, k), for the difference between `values` and `predict`. It is always invertible.
             In a table of shapes, what the errors say about the area has no effect on that difference.
         counted: Shape (k,): which bins count entries, and do not hold a mean.
+        poisson: Shape (k,): which bins hold observed counts.
         slices: Each table's bins among the k.
         freedom: The degrees of freedom of the tables whose weight is above 0.
     """
@@ -56,6 +63,7 @@ class Histograms:
         self.values = np.concatenate([table.values for table in self.tables])
         self.weights = np.concatenate([np.full(len(table), table.weight) for table in self.tables])
         self.counted = np.concatenate([np.full(len(t), t.normalization != "mean") for t in self.tables])
+        self.poisson = np.concatenate([np.full(len(table), table.poisson) for table in self.tables])
         self.freedom = sum(table.freedom for table in self.tables if table.weight)
 
         measured = self._block_diagonal([table.covariance for table in self.tables])
@@ -168,21 +176,61 @@ class Histograms:
         counts = np.asarray(mean_counts, float)
         return np.concatenate([table.predict(counts[..., bins]) for table, bins in self._parts()], axis=-1)
 
+    def scales(self, mean_counts: np.ndarray) -> np.ndarray:
+        """The factors (k,) by which `predict` multiplies these mean entries."""
+        shapes = [t.normalization == "area" and mean_counts[bins].sum() > 0 for t, bins in self._parts()]
+        return np.concatenate(
+            [
+                (table.area / mean_counts[bins].sum() if shape else 1) / table.divisors
+                for (table, bins), shape in zip(self._parts(), shapes, strict=True)
+            ]
+        )
+
     def jacobian(self, mean_counts: np.ndarray) -> np.ndarray:
         """Shape (..., k, k): the derivative of `predict`'s bin i by the mean count j."""
         counts = np.asarray(mean_counts, float)
         return self._block_diagonal([table.jacobian(counts[..., bins]) for table, bins in self._parts()])
 
+    def covariance_at(self, expected: np.ndarray) -> np.ndarray:
+        """`covariance`, but with the variance that counts have if these values (k,) are expected."""
+        counts = self.poisson * (np.maximum(expected, 0) + (self.theory * expected) ** 2)
+        return self.covariance * ~(self.poisson | self.poisson[:, None]) + np.diag(counts)
+
+    def entry_sizes(self, sums: np.ndarray, squares: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
+        """What one simulated entry adds to each bin, from the sums (k,) of their sizes and of their squares.
+
+        An empty bin takes after its neighbours. A mean has no entries.
+        """
+        sizes = self.counted * otherwise * np.ones(len(self))
+        for bins in self.slices:
+            if len(filled := np.flatnonzero(self.counted[bins] & (sums[bins] > 0))):
+                known = squares[bins][filled] / sums[bins][filled]
+                sizes[bins] = np.interp(np.arange(len(sums[bins])), filled, known)
+        return sizes
+
+    def pooled(self, prediction: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        """The likeliest values if data and prediction agree, and a simulated entry adds `entries` (k,)."""
+        values = np.maximum(self.values, 0)
+        ratio = entries * np.where(self.poisson, 1, values / self.errors**2)  # data's entries per simulated
+        return (np.maximum(prediction, 0) + ratio * values) / (1 + ratio)
+
     def compare(
-        self, prediction: np.ndarray, prediction_covariance: np.ndarray, fitted: int = 0
+        self, prediction: np.ndarray, covariance: np.ndarray, fitted: int = 0, entries: Entries | None = None
     ) -> Comparison:
-        """Chi-squared per table and overall, for a prediction in the tables' units.
+        """Chi-squared per table and overall, for a prediction in the tables' units and its covariance.
 
         Args:
             fitted: How many parameters were fitted to these tables.
+            entries: With them, the prediction's noise is that of the expected entries, not of those it has.
         """
-        residuals, covariance = self.values - prediction, self.covariance + prediction_covariance
-        noise = np.sqrt(np.maximum(prediction_covariance.diagonal(), 0))
+        sizes, measured = entries or (np.zeros(len(self)), prediction)
+        expected, filled = self.pooled(prediction, sizes), measured > 0
+        gains = np.sqrt(np.divide(expected, measured, out=np.ones(len(self)), where=filled & (sizes > 0)))
+        noise = covariance * gains * gains[:, None] + np.diag(~filled * sizes * expected)
+        total, residuals = self.covariance_at(expected) + noise, self.values - prediction
+        # One entry where a small fraction is expected must not decide the test.
+        floors = np.maximum(np.maximum(self.poisson, sizes**2) - total.diagonal(), 0)
+        total, errors = total + np.diag(floors), np.sqrt(np.maximum(noise.diagonal(), sizes**2))
         tables = [
             TableComparison(
                 table.name,
@@ -192,15 +240,16 @@ class Histograms:
                 table.values,
                 self.errors[bins],
                 prediction[bins],
-                noise[bins],
-                chi_squared(residuals[bins], covariance[bins, bins]),
+                errors[bins],
+                chi_squared(residuals[bins], total[bins, bins]),
                 table.freedom,
             )
             for table, bins in self._parts()
         ]
-        used = self.weights > 0
-        chi2, ndf = chi_squared(residuals[used], covariance[np.ix_(used, used)]), self.freedom - int(fitted)
-        return Comparison(tables, chi2, ndf, float(chdtrc(ndf, chi2)) if ndf > 0 else 1.0)
+        used, ndf = self.weights > 0, self.freedom - int(fitted)
+        kurtosis = expected * (self.poisson + sizes**3)
+        test = pearson_test(residuals[used], total[np.ix_(used, used)], floors[used], kurtosis[used], ndf)
+        return Comparison(tables, test[0], ndf, test[1])
 
     def compare_events(self, events: Any, weights: Any = None, fitted: int = 0) -> Comparison:
         """`compare` for simulated events, in any form that a simulator may return, with their noise."""
@@ -210,9 +259,10 @@ class Histograms:
         self.check(samples)
         chunks = ((self.counts(part), part.event_weights / total) for part in samples.chunks(CHUNK))
         mean, noise = weighted_mean(chunks, samples.effective_size)
-        noise += np.diag(self.counted & (mean == 0)) / samples.effective_size**2  # an empty bin: 0 ± 1 entry
-        jacobian = self.jacobian(mean)
-        return self.compare(self.predict(mean), jacobian @ noise @ jacobian.T, fitted)
+        squares = noise.diagonal() + mean**2 / samples.effective_size
+        sizes = self.entry_sizes(mean, squares, 1 / samples.effective_size) * self.scales(mean)
+        prediction, jacobian = self.predict(mean), self.jacobian(mean)
+        return self.compare(prediction, jacobian @ noise @ jacobian.T, fitted, Entries(sizes, prediction))
 
 
 def _checked_tables(given: Any) -> list[Histogram]:

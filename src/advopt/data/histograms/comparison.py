@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +81,27 @@ class Comparison:
         ]
         restored: dict[str, Any] = fields | {"tables": [TableComparison(**table) for table in tables]}
         return cls(**restored)
+
+
+def pearson_test(
+    residuals: np.ndarray, covariance: np.ndarray, floors: np.ndarray, kurtosis: np.ndarray, ndf: int
+) -> tuple[float, float]:
+    """Chi-squared, and the probability of a larger one.
+
+    With few entries per bin it does not follow the chi-squared law. So that law is scaled to have its mean
+    and variance (Satterthwaite 1946).
+
+    Args:
+        floors: The part (k,) of the covariance's diagonal that was added to the true one.
+        kurtosis: The residuals' fourth cumulants (k,).
+    """
+    errors = np.sqrt(covariance.diagonal())  # bins can differ by many orders of magnitude
+    inverse, pulls = np.linalg.inv(covariance / errors / errors[:, None]), residuals / errors
+    chi2, lost = float(pulls @ inverse @ pulls), inverse * (floors / errors**2)
+    mean = ndf - lost.trace()
+    variance = 2 * (mean - lost.trace() + (lost * lost.T).sum()) + inverse.diagonal() ** 2 @ (
+        kurtosis / errors**4
+    )
+    if min(mean, variance) <= 0:
+        return chi2, 1.0
+    return chi2, float(chdtrc(2 * mean**2 / variance, chi2 * 2 * mean / variance))

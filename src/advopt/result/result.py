@@ -1,0 +1,201 @@
+"""What a run reports: a Step after each round, and a Result at the end."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from advopt.data.histograms import Comparison
+from advopt.errors import InputError, StoreError
+from advopt.result.posterior import Posterior
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from torch import Tensor
+
+FORMAT_VERSION = 3  # format 2 lacks `posterior`, and format 1 also `comparison` and `ranges`
+ONE_SIGMA = math.erf(0.5**0.5)
+
+
+@dataclass(frozen=True)
+class Step:
+    """The state of a run after one round.
+
+    Attributes:
+        events: Simulated events spent so far (evaluations, in `minimize`).
+        params: The current estimate.
+        errors: Its standard deviations, where the method has them.
+        widths: The spread of the search distribution, in the parameters' own units.
+        metrics: Losses, capacity, regularization strength and the like.
+        seconds: Wall time so far, in the simulator and in total. Only a run's history file has it.
+    """
+
+    events: int
+    params: dict[str, Any]
+    errors: dict[str, float] = field(default_factory=dict)
+    widths: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+Observer = Callable[[Step], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished calibration.
+
+    Attributes:
+        params: The posterior means by name, and the fixed parameters.
+        errors: One standard deviation, with the noise of both samples. For a choice, the square root of
+            the probability that another value is right.
+        covariance: Shape (d, d), in the order of `params`.
+        p_value: Of the test that the data and the fitted simulation have the same distribution.
+        events: Simulated events spent, all of them.
+        valid: False when the numbers should not be trusted.
+        flags: What to know before using the numbers, in plain words.
+        history: One Step per round.
+        simulation_share: The share of the variance that more simulated events would remove.
+        failures: Each failed call of the simulator: its params, events, seed, cause and detail.
+        comparison: In a fit to histograms, each table beside the fitted simulation, and their chi-squared.
+        ranges: The bounds within which each real parameter was fitted.
+        posterior: What `sample`, `mode`, `interval`, `profile` and `log_prob` answer from.
+    """
+
+    params: dict[str, Any]
+    errors: dict[str, float]
+    covariance: np.ndarray
+    p_value: float
+    events: int
+    valid: bool
+    flags: list[str]
+    history: list[Step]
+    simulation_share: float
+    failures: list[dict[str, Any]] = field(default_factory=list)
+    comparison: Comparison | None = None
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    posterior: Posterior | None = None
+
+    def sample(self, n: int, seed: int = 0) -> "DataFrame":
+        """Draws from the posterior, one per row. A few thousand are kept, so more than that repeat."""
+        return self._posterior.sample(n, seed)
+
+    @property
+    def mode(self) -> dict[str, Any]:
+        """The best fit: the maximum of `log_prob`."""
+        return self._posterior.space.decode(self._posterior.mode)
+
+    def interval(
+        self, name: str, level: float = ONE_SIGMA, kind: Literal["posterior", "profile"] = "posterior"
+    ) -> tuple[float, float]:
+        """The posterior's central interval; or with "profile", that of the profile likelihood, as MINOS's."""
+        if not (isinstance(level, float | np.floating) and 0 < level < 1):
+            raise InputError(f"the level is a probability between 0 and 1, such as 0.95; got {level!r}")
+        if kind not in ("posterior", "profile"):
+            raise InputError(f"the kind of interval is 'posterior' or 'profile', got {kind!r}")
+        posterior = self._posterior
+        return (posterior.central if kind == "posterior" else posterior.minos)(name, level)
+
+    def profile(self, name: str) -> "DataFrame":
+        """Values of a parameter, and −2 Δ log L with the others at their best."""
+        return self._posterior.profile(name)
+
+    def log_prob(self, params: Mapping[str, Any]) -> "Tensor":
+        """The log likelihood plus the given log priors, up to a constant. It is differentiable."""
+        return self._posterior.log_prob(params)
+
+    @property
+    def _posterior(self) -> Posterior:
+        if self.posterior is None:
+            raise StoreError(
+                "this result was stored without its posterior. To get one with no new simulation, "
+                "calibrate with budget=0 and reuse=[its directory]"
+            )
+        return self.posterior
+
+    def _value(self, name: str) -> str:
+        fixed = self.posterior is not None and name in self.posterior.space.fixed
+        return format_value(self.params[name], self.errors[name]) + " (fixed)" * fixed
+
+    def __repr__(self) -> str:
+        width = max(len("parameter"), *map(len, self.params))
+        rows = [f"{name:<{width}}  {self._value(name)}" for name in self.params]
+        return "\n".join(
+            [
+                f"{'parameter':<{width}}  value ± error",
+                f"{'-' * width}  {'-' * 24}",
+                *rows,
+                "",
+                *([repr(self.comparison), ""] if self.comparison else []),
+                f"fit test  p = {self.p_value:.2g}",
+                f"cost      {self.events:,} simulated events",
+                f"limit     {self.limit}",
+                f"verdict   {'valid' if self.valid else 'NOT VALID: do not trust these numbers'}",
+                *(f"  - {flag}" for flag in self.flags),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        rows = [(name, self._value(name)) for name in self.params]
+        cells = "".join(f"<tr><th>{escape(name)}</th><td>{escape(text)}</td></tr>" for name, text in rows)
+        colour, verdict = ("#1a7f37", "Valid.") if self.valid else ("#cf222e", "NOT VALID.")
+        style = f"border-left: 4px solid {colour}; padding: 0 1em"
+        tables = f"<pre>{escape(repr(self.comparison))}</pre>" if self.comparison else ""
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">'
+            f"<table><thead><tr><th>parameter</th><th>value ± error</th></tr></thead>{cells}</table>"
+            f"{tables}"
+            f"<p><b>{verdict}</b> Fit test p = {self.p_value:.2g}; {self.events:,} simulated events.<br>"
+            f"The limit is {self.limit}.</p>"
+            f"<ul>{''.join(f'<li>{escape(flag)}</li>' for flag in self.flags)}</ul></div>"
+        )
+
+    @property
+    def limit(self) -> str:
+        """Which sample limits the precision, in words."""
+        sample = "simulated" if self.simulation_share > 0.5 else "observed"
+        gain = 1 - math.sqrt(1 - self.simulation_share / 2)
+        return f"the {sample} sample; twice the budget would shrink the errors by about {gain:.0%}"
+
+    def save(self, path: str | Path) -> None:
+        """Write JSON, replacing the file only once the new one is whole."""
+        fields = {"format_version": FORMAT_VERSION, **asdict(replace(self, posterior=None))}
+        fields["posterior"] = self.posterior and self.posterior.stored()
+        draft = Path(f"{path}.partial")
+        draft.write_text(
+            json.dumps(fields, indent=1, default=lambda array: array.tolist()) + "\n", encoding="utf-8"
+        )
+        draft.replace(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Result":
+        fields = json.loads(Path(path).read_text(encoding="utf-8"))
+        if (version := fields.pop("format_version", None)) not in range(1, FORMAT_VERSION + 1):
+            raise StoreError(f"{path} has format {version}; this advopt reads up to format {FORMAT_VERSION}")
+        fields["covariance"] = np.array(fields["covariance"])
+        fields["history"] = [Step(**step) for step in fields["history"]]
+        fields["ranges"] = {name: tuple(bounds) for name, bounds in fields.get("ranges", {}).items()}
+        if fields.get("comparison"):
+            fields["comparison"] = Comparison.restore(fields["comparison"])
+        if fields.get("posterior"):
+            fields["posterior"] = Posterior.restore(fields["posterior"])
+        return cls(**fields)
+
+
+def format_value(value: Any, error: float | None) -> str:
+    """A value, rounded to two significant digits of its error."""
+    if not isinstance(value, float):
+        return f"{value} ± {error:.2g}" if error else str(value)
+    if not error:
+        return f"{value:.6g}"
+    last = math.floor(math.log10(error)) - 1
+    if -7 <= last <= 3:
+        return f"{value:.{max(-last, 0)}f} ± {error:.{max(-last, 0)}f}"
+    first = math.floor(math.log10(max(abs(value), error)))
+    return f"{value:.{first - last}e} ± {error:.1e}"

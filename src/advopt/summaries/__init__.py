@@ -1,0 +1,1 @@
+"""From simulated events to a few additive sums that respond to the parameters."""

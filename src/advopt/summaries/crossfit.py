@@ -1,0 +1,63 @@
+"""Two networks, each trained on half of the events, so that every event has an output that never saw it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from advopt import seeds
+from advopt.divergence.neural.callbacks import CapacitySchedule, KeepBest
+from advopt.divergence.neural.data import BATCH_SIZE, Batch, EventData
+from advopt.divergence.neural.discriminator import Discriminator
+from advopt.divergence.neural.training import predict, train
+from advopt.divergence.scaling import Scaler, in_chunks
+from advopt.summaries.examples import Examples
+
+PASSES = 40  # over the training half, at most; early stopping usually ends it sooner
+MIN_STEPS, MAX_STEPS = 100, 600
+LOOKS = 12  # at the validation half, in a run of full length
+MAX_VALIDATION = 8192  # events read at each look
+
+
+class CrossFit:
+    """Regresses targets on events. Groups go to the two halves in turn.
+
+    Attributes:
+        metrics: The losses, capacity and regularization strength at the end, averaged over the two.
+    """
+
+    def __init__(self, model: Discriminator, examples: Examples, seed: int) -> None:
+        scaler = Scaler.fit(examples.events)
+        targets, weights = (torch.tensor(array).float() for array in (examples.targets, examples.weights))
+        data = Batch(in_chunks(scaler, examples.events), targets, weights)
+        self.seen = [np.unique(examples.groups)[half::2] for half in (0, 1)]
+        halves = [
+            data.rows(torch.from_numpy(np.flatnonzero(np.isin(examples.groups, groups))))
+            for groups in self.seen
+        ]
+        steps = int(np.clip(PASSES * len(weights) / 2 / BATCH_SIZE, MIN_STEPS, MAX_STEPS))
+        self.models, self.origins, records = [], [], []
+        for half, (training, other) in enumerate((halves, halves[::-1])):
+            validation = other.thinned(MAX_VALIDATION)
+            schedule, best = CapacitySchedule("l2"), KeepBest(validation, steps // LOOKS)
+            trained = train(
+                model,
+                EventData(scaler, training, validation, classify=False),
+                [schedule, best],
+                steps=steps,
+                seed=seeds.derive(seed, "half", half),
+            )
+            self.models.append(trained)
+            self.origins.append(predict(trained, examples.reference).mean(0))
+            records.append((schedule.average, best.loss, schedule.capacity, schedule.strength))
+        names = ("training loss", "validation loss", "capacity", "regularization strength")
+        self.metrics = dict(zip(names, np.mean(np.array(records), axis=0).tolist(), strict=True))
+
+    def __call__(self, events: np.ndarray, groups: np.ndarray | None = None) -> Tensor:
+        """The mean of both networks; for a group that one of them trained on, the other alone."""
+        first, second = (
+            predict(m, events) - origin for m, origin in zip(self.models, self.origins, strict=True)
+        )
+        share = np.full(len(events), 0.5)
+        if groups is not None:
+            share += 0.5 * np.isin(groups, self.seen[0]) - 0.5 * np.isin(groups, self.seen[1])
+        return torch.lerp(first, second, torch.from_numpy(share).float()[:, None])

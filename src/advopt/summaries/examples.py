@@ -1,0 +1,29 @@
+"""What a statistic learns from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+REFERENCE_EVENTS = 2048
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Events and what to guess from each.
+
+    Attributes:
+        events: Shape (n, ...).
+        targets: Shape (n, q), with unit variance.
+        weights: Shape (n,), with a mean of about one.
+        groups: A number per event. Events made at the same parameters share one, and are held out together:
+            otherwise a fit could pass by recognizing the group.
+        reference: Some events like the observed ones. Every fit is centred on them.
+        masses: Each event's part in a statistic's mean, if that is not its weight squared.
+    """
+
+    events: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray
+    reference: np.ndarray
+    masses: np.ndarray | None = None

@@ -1,0 +1,94 @@
+"""What a fit asks of the observed side, be it events or histograms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from advopt.data.histograms import Comparison
+from advopt.data.samples import Samples
+from advopt.simulation.source import Block
+from advopt.summaries.pool import Pool
+from advopt.summaries.sums import Sums
+
+MIN_SIGN = 0.05  # a smaller mean sign of the weights cannot be told from zero
+
+
+@dataclass(frozen=True)
+class AtFit:
+    """What the emulator knows at the best fit.
+
+    Attributes:
+        scores: The combinations (q, free) of the guesses whose means the fit has matched.
+        shares: The part that each block of the pool has in a mean there.
+        match: The probability of the mismatch that remains, as at a bound.
+    """
+
+    scores: Tensor
+    shares: Tensor
+    match: float
+
+
+@dataclass(frozen=True)
+class FitTest:
+    """The p-value, and the columns or tables that differ on their own, the most telling first."""
+
+    p_value: float
+    columns: list[str]
+    comparison: Comparison | None = None
+
+
+class Summary(ABC):
+    """Learns a statistic of one event from simulated blocks, and knows the noise of its observed mean.
+
+    Attributes:
+        dimension: How many numbers describe an event.
+        beyond: Whether the typical observed event lies outside the range of the simulated ones.
+        read: The share of the observed events that the last mean was taken over.
+        metrics: Of the network, once one has been trained.
+    """
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension, self.beyond, self.read = dimension, False, 1.0
+        self.metrics: dict[str, float] = {}
+
+    @abstractmethod
+    def learn(self, pool: Pool, targets: Tensor, network_seed: int | None, steering: int | None) -> Sums:
+        """The sums of a guess of each block's targets (blocks, q), less its observed mean.
+
+        Args:
+            network_seed: With one, the network is trained anew.
+            steering: While the result only steers the search, how many observed events are enough.
+        """
+
+    @abstractmethod
+    def cumulants(self, directions: Tensor, sums: Sums, means: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
+        """The observed mean's covariance (k, k) and third cumulants (k, k, k).
+
+        Args:
+            directions: Combinations (q, k) of the guesses that were learnt last.
+            sums, means: Of those combinations; the means (blocks, k) as emulated.
+            near: How much each block counts as being at the best fit.
+        """
+
+    @abstractmethod
+    def test(self, near: Sequence[Samples], fit: AtFit | None) -> FitTest:
+        """Whether the simulator reproduces the data, given events from close to the best fit."""
+
+    def counted(self, block: Block) -> float:
+        """How many of a block's events say anything."""
+        return float(np.count_nonzero(block.samples.event_weights))
+
+    def table(self, samples: Samples) -> np.ndarray:
+        """The numbers that the fit reads from simulated events, one row each."""
+        return samples.flat
+
+
+def third_moments(values: Tensor, weights: Tensor) -> Tensor:
+    """The sum (k, k, k) of weights (n,) times the outer cubes of values (n, k)."""
+    cubes = values.new_zeros(values.shape[1], values.shape[1], values.shape[1])
+    for plane, column in zip(cubes, values.T, strict=True):
+        plane += values.T * (weights * column) @ values
+    return cubes
