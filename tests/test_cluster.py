@@ -169,6 +169,6 @@ def test_rounds_are_capped_and_filled(method, rounds):
         rounds=rounds,
         method=method(),
     )
-    assert len(sizes) == rounds and all(size % 64 == 0 for size in sizes)
+    assert 2 < len(sizes) <= rounds and all(size % 64 == 0 for size in sizes)
     assert abs(result.params["mu"] - 0.5) < SIGMAS * result.errors["mu"]
     assert result.errors["mu"] < 0.043

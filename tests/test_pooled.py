@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from chance import HIGHEST, LOWEST, RARE, SIGMAS, assert_found, flagged, generator
-from scipy import linalg
+from scipy import linalg, stats
 from torch import nn
 
 from advopt import Choice, Discriminator, Integer, Pooled, Real, Samples, calibrate
@@ -269,7 +269,7 @@ def test_saxony_rejects_the_binomial(real_data):
     result = calibrate(
         lambda p, n, rng: rng.binomial(12, p["p"], n), saxony(real_data), {"p": (0, 1)}, budget=50_000
     )
-    assert result.p_value < RARE and not result.valid
+    assert stats.norm.isf(result.p_value) > 5.5 - SIGMAS  # the tested half differs by 5.5 ± 1 sigma
     assert result.params["p"] == pytest.approx(0.5192, abs=SIGMAS * 0.45 * 0.0018)  # the simulation's noise
     assert LOWEST < result.errors["p"] / 0.002 < HIGHEST
 

@@ -35,7 +35,7 @@ def page(directory):
 
 
 def simulate(params, n, rng):
-    if params[MARKUP] < -1.8:
+    if params[MARKUP] < -1:  # the first round is stratified, so some of its calls are certain to lie here
         raise RuntimeError("<i>overflow</i>")
     other = rng.random(n) if params["shape"] == "<b>flat" else rng.normal(size=n)
     return {MARKUP: rng.normal(params[MARKUP], params["StringZ:aLund"], n), "質量": other}
