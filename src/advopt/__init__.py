@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from advopt.analysis.channel import Channel as Channel
+    from advopt.analysis.process import Process as Process
     from advopt.calibration import calibrate as calibrate
     from advopt.data.histograms import Histogram as Histogram
     from advopt.data.histograms import Histograms as Histograms
@@ -74,6 +76,8 @@ _HOMES = {
     "Dask": "simulation.cluster",
     "Simulated": "simulation.reuse",
     "calibrate": "calibration",
+    "Process": "analysis.process",
+    "Channel": "analysis.channel",
     "Pooled": "methods.pooled",
     "adaptive_divergence": "divergence.adaptive",
     "AVO": "methods.avo",

@@ -13,6 +13,7 @@ import numpy as np
 from advopt.data.histograms import Comparison
 from advopt.errors import InputError, StoreError
 from advopt.result.posterior import Posterior
+from advopt.result.yields import Yields
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -65,6 +66,7 @@ class Result:
         comparison: In a fit to histograms, each table beside the fitted simulation, and their chi-squared.
         ranges: The bounds within which each real parameter was fitted.
         posterior: What `sample`, `mode`, `interval`, `profile` and `log_prob` answer from.
+        channels: In a fit to channels, each one's data beside its processes.
     """
 
     params: dict[str, Any]
@@ -80,6 +82,7 @@ class Result:
     comparison: Comparison | None = None
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     posterior: Posterior | None = None
+    channels: list[Yields] = field(default_factory=list)
 
     def sample(self, n: int, seed: int = 0) -> "DataFrame":
         """Draws from the posterior, one per row. A few thousand are kept, so more than that repeat."""
@@ -185,6 +188,7 @@ class Result:
             fields["comparison"] = Comparison.restore(fields["comparison"])
         if fields.get("posterior"):
             fields["posterior"] = Posterior.restore(fields["posterior"])
+        fields["channels"] = [Yields.restore(channel) for channel in fields.get("channels", [])]
         return cls(**fields)
 
 

@@ -34,11 +34,13 @@ class Block:
 
     Attributes:
         size: The events that were asked for, if known.
+        owner: Which of the run's simulators made it.
     """
 
     point: np.ndarray
     samples: Samples
     size: int = 0
+    owner: int = 0
 
     @property
     def generated(self) -> int:

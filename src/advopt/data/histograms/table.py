@@ -12,7 +12,7 @@ from advopt.data.histograms.covariance import completed, square
 from advopt.data.mixed import Column, Ragged
 from advopt.errors import InputError
 
-Normalization = Literal["event", "area", "mean"]
+Normalization = Literal["event", "area", "mean", "absolute"]
 MAX_BINS = 3000  # of all tables together: a fit takes time with the cube of this
 SEAM = 1e-3  # of a bin's width: a smaller gap or overlap comes from rounded edges
 UNIT = 0.02  # a published unit area is this close to 1, given rounding and a little overflow
