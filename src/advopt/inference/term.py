@@ -22,6 +22,10 @@ class Term(nn.Module, ABC):
     def draw(self, points: Tensor, rng: np.random.Generator) -> Tensor:
         """Random data (n, k) at each point, with the noise of the simulation too."""
 
+    def resample(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        """As `draw`, but from the events themselves where a term has them, which tests the term too."""
+        return self.draw(points, rng)
+
     @abstractmethod
     def observing(self, data: Tensor) -> Self:
         """The same term for other data: (k,), or (n, k) with a row for each of the n points it is given."""

@@ -53,8 +53,8 @@ class YieldTerm(Term):
     """For p processes and k outputs.
 
     Args:
-        templates: Each gives, for points (n, d), its process's sums (n, m) and the levels (n, s) of s kinds of
-            noise in them.
+        templates: Each gives, for points (n, d), its process's sums (n, m) and the levels (n, s) of s
+            kinds of noise in them.
         noises: For each template, the outputs' variances (s, k) at the level 1.
         observed: Shape (k,) or (n, k).
         scatter: The outputs' variances (k,) at the best fit, apart from the emulators' errors.
