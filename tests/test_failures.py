@@ -10,7 +10,7 @@ from chance import SIGMAS
 
 from advopt import AVO, NES, Bayesian, Pooled, Samples, WithCut, calibrate
 from advopt.errors import SimulatorError
-from advopt.inference.flags import repetition_flags
+from advopt.inference.repeats import repetition_flags
 from advopt.methods.hazard import Hazard
 from advopt.simulation.source import EventSource, Policy
 from advopt.space import Space

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from advopt import seeds
-from advopt.data.histograms import Histogram, Histograms
+from advopt.analysis.analysis import Analysis, listed
+from advopt.analysis.channel import Channel
+from advopt.data import observed as observed_data
+from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError
 from advopt.methods.method import Method
@@ -21,7 +24,7 @@ from advopt.report.progress import Progress
 from advopt.result import Observer, Result, Step
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
-from advopt.simulation.program import Files
+from advopt.simulation.producers import Producer
 from advopt.simulation.repeats import UNCONFIRMED, Check, check_store
 from advopt.simulation.reuse import Simulated, check_reused, reusable_blocks
 from advopt.simulation.runs import RESULT, RunDirectory
@@ -30,15 +33,15 @@ from advopt.simulation.workers import Workers
 from advopt.space import Constraint, Real, Space
 
 MAX_BUDGET = 10**18  # the store counts events in 64 bits
-MIN_OBSERVED = 20  # the mean of fewer events is too far from normal for the errors to hold
 
 
 def calibrate(
-    simulator: Simulator,
-    observed: Any,
-    space: Mapping[str, Any],
+    simulator: Simulator | None = None,
+    observed: Any = None,
+    space: Mapping[str, Any] | None = None,
     *,
-    budget: int | float,
+    channels: Sequence[Channel] | None = None,
+    budget: int | float | None = None,
     constraint: Constraint | None = None,
     seed: int = 0,
     method: Method | None = None,
@@ -61,7 +64,9 @@ def calibrate(
         simulator: `simulate(params, n, rng)`, returning n events as an array, tensor, data frame or Samples.
         observed: The real events, in any of those forms; or `Histograms`.
         space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`; or a number, to fix it.
-        budget: The number of events to simulate, for everything. It is never exceeded.
+        channels: Instead of `simulator` and `observed`: data sets, each with the processes that add up to it.
+        budget: The number of events to simulate, for everything. It is never exceeded. If all processes
+            are stored events, it is 0.
         constraint: A function of the parameters that returns whether they are allowed. The simulator is
             never called where it is false.
         seed: With the same seed, the result is the same.
@@ -82,19 +87,21 @@ def calibrate(
         observers: Functions that are called with each round's `Step`.
     """
     policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds)
-    parameters, budget, seed, method = check_settings(Space(space, constraint), budget, seed, method, reuse)
-    data = _checked_observed(observed, weights, method, parameters)
-    earlier = reusable_blocks(reuse, simulator, parameters)
+    parameters = Space(space or {}, constraint)
+    data, producers = _declared(simulator, observed, weights, channels, parameters)
+    analysis = data if isinstance(data, Analysis) else None
+    _, budget, seed, method = check_settings(parameters, budget, seed, method, reuse, analysis)
+    _check_method(method, data, parameters)
+    earlier = reusable_blocks(reuse, producers, parameters)
     inherited = fingerprint([(block.point, block.samples.values) for block in earlier])
+    shown = None if isinstance(data, Analysis) else data
 
     with ExitStack() as stack:
         run, watchers = None, list(observers)
         if directory is not None:
             identity = {
-                "simulator": fingerprint(simulator),
-                "observed sample": fingerprint(data)
-                if isinstance(data, Histograms)
-                else fingerprint(data.values, data.weights, data.columns),
+                "simulator": " ".join(producer.digest() for producer in producers),
+                "observed sample": _digest(data),
                 "space": repr(parameters),
                 "seed": str(seed),
                 "method": fingerprint(method),
@@ -106,31 +113,31 @@ def calibrate(
                 identity["search strategy"] = fingerprint(vars(method.strategy))
             run = stack.enter_context(closing(RunDirectory(Path(directory), parameters, identity)))
         source = EventSource(
-            simulator,
+            producers,
             parameters,
             budget=budget,
             # New events must not repeat the random numbers of reused ones, whose run may have had this seed.
             seed=seeds.derive(seed, inherited) if earlier else seed,
-            reference=data,
             workers=cluster or workers,
             policy=policy,
             store=run.store if run else None,
         )
         stack.enter_context(closing(source))
-        checks = _checks(source, reuse) if check and type(simulator) is not Files else []
+        checks = _checks(source, reuse) if check else []
         # A result that was saved with a doubt about its events is worked out again, once the doubt is gone.
         if (
             run
+            and shown is not None
             and (done := run.finished(budget))
             and (any(not c.confirmed for c in checks) or not _doubts(done))
         ):
-            run.keep(data)
+            run.keep(shown)
             if run.lacks_report():
                 write_report(run.path)
             return _noted(_doubted(done, checks), checks, run.damage)
         source.adopt(earlier)
         if run:
-            run.begin(data)
+            run.begin(shown)
             watchers += [lambda step: run.record(step, source), stack.enter_context(Dashboard(run.path))]
         if progress and budget:
             bar = stack.enter_context(Progress(budget))
@@ -149,9 +156,43 @@ def calibrate(
         return _noted(result, checks, run.damage if run else [])
 
 
+def _declared(
+    simulator: Any, observed: Any, weights: Any, channels: Any, space: Space
+) -> tuple[Samples | Histograms | Analysis, list[Producer]]:
+    """What the method is given, and the simulators. One plain simulator alone is the short form."""
+    short = {"simulator": simulator, "observed": observed, "weights": weights}
+    given = [name for name, value in short.items() if value is not None]
+    if channels is None:
+        if missing := [name for name in ("simulator", "observed") if name not in given]:
+            raise InputError(
+                f"give `simulator` and `observed`, or else `channels`; there is no `{missing[0]}`"
+            )
+        data = observed_data.read(observed, weights)
+        observed_data.check(data, has_rates=False)
+        return data, [Producer(simulator, data)]
+    if given:
+        raise InputError(f"give either `channels` or {given}: a channel holds its own processes and data")
+    first, *others = listed(channels)
+    if not others and first.selection is None and (process := first.processes[0]).is_plain:
+        return first.observed, [Producer(process.source, first.observed)]
+    analysis = Analysis(channels, space)
+    return analysis, analysis.producers()
+
+
+def _digest(data: Samples | Histograms | Analysis) -> str:
+    if isinstance(data, Analysis):
+        return " ".join(_digest(channel.uncut) for channel in data.channels)
+    return (
+        fingerprint(data)
+        if isinstance(data, Histograms)
+        else fingerprint(data.values, data.weights, data.columns)
+    )
+
+
 def _checks(source: EventSource, reuse: Sequence[str | Path | Simulated]) -> list[Check]:
-    own = check_store(source, source.store) if source.store else None
-    return [check for check in (own, *check_reused(reuse, source)) if check]
+    owners = [owner for owner, producer in enumerate(source.producers) if not producer.is_offline]
+    own = [check_store(source, source.store, owner=owner) for owner in owners] if source.store else []
+    return [check for check in (*own, *check_reused(reuse, source)) if check]
 
 
 def _doubts(result: Result) -> list[str]:
@@ -171,17 +212,32 @@ def _noted(result: Result, checks: Sequence[Check], damage: Sequence[str]) -> Re
 
 
 def check_settings(
-    space: Any, budget: Any, seed: int, method: Method | None, reuse: Sequence[Any]
+    space: Any,
+    budget: Any,
+    seed: int,
+    method: Method | None,
+    reuse: Sequence[Any],
+    analysis: Analysis | None = None,
 ) -> tuple[Space, int, int, Method]:
     """The settings in their standard forms, or an error if they cannot work together."""
     space, method = Space(space), Pooled() if method is None else method
+    stored = analysis is not None and not analysis.simulated
+    if budget is None and not stored:
+        raise BudgetError("give a `budget`: the number of events to simulate")
+    budget = 0 if budget is None else budget
     if isinstance(budget, bool) or not isinstance(budget, int | float | np.integer) or budget % 1 != 0:
         raise BudgetError(f"the budget must be a whole number of events, got {budget!r}")
     if budget > MAX_BUDGET:
         raise BudgetError(f"a budget of {budget:.3g} events could never be spent; at most {MAX_BUDGET:.0e}")
     if not isinstance(method, Method):
         raise InputError(f"the method must be an instance such as Pooled(), got {method!r}")
-    refit = reuse and budget == 0 and isinstance(method, Pooled)
+    if stored and budget:
+        raise BudgetError(f"all processes are stored events, so the budget must be 0; got {budget:,}")
+    if analysis and not isinstance(method, Pooled):
+        raise InputError(
+            f"{type(method).__name__} fits one plain simulator; fit these channels with Pooled()"
+        )
+    refit = (reuse or stored) and budget == 0 and isinstance(method, Pooled)
     if budget < (needed := method.minimum_budget(space)) and not refit:
         raise BudgetError(
             f"a budget of {budget:,} events is too small to learn anything: "
@@ -190,33 +246,13 @@ def check_settings(
     return space, int(budget), seeds.checked(seed), method
 
 
-def _checked_observed(observed: Any, weights: Any, method: Method, space: Space) -> Samples | Histograms:
-    first = observed[0] if isinstance(observed, list | tuple) and observed else observed
-    if isinstance(first, Histogram):
-        observed = Histograms(observed)
-    if not isinstance(observed, Histograms):
-        return _checked_events(observed, weights)
-    if weights is not None:
-        raise InputError("`weights` are for observed events; give a table its own `weight` instead")
+def _check_method(method: Method, data: Samples | Histograms | Analysis, space: Space) -> None:
+    if not isinstance(data, Histograms):
+        return
     if not isinstance(method, Pooled):
         raise InputError(f"{type(method).__name__} needs observed events; fit histograms with Pooled()")
-    if observed.freedom < len(space):
+    if data.freedom < len(space):
         raise InputError(
             f"{len(space)} parameters need at least as many degrees of freedom, "
-            f"but the tables with a weight above 0 have {observed.freedom}"
+            f"but the tables with a weight above 0 have {data.freedom}"
         )
-    return observed
-
-
-def _checked_events(observed: Any, weights: Any) -> Samples:
-    try:
-        data = Samples.of(observed, weights)
-        data.refuse_mixed()
-    except InputError as error:
-        raise InputError(f"the observed data cannot be used: {error}") from None
-    if data.event_weights.sum() <= 0:
-        raise InputError("the observed weights must add up to a positive number")
-    if data.effective_size < MIN_OBSERVED:
-        worth = "" if data.weights is None else f", whose weights make them worth {data.effective_size:.1f}"
-        raise InputError(f"at least {MIN_OBSERVED} observed events are needed, got {len(data)}{worth}")
-    return data

@@ -49,7 +49,7 @@ class Samples:
             object.__setattr__(self, "columns", columns)
 
     @classmethod
-    def of(cls, data: Any, weights: Any = None) -> "Samples":
+    def of(cls, data: Any, weights: Any = None, allow_empty: bool = False) -> "Samples":
         """Read an array, tensor, table, list of (particles, features) arrays or Samples.
 
         What cannot be fitted is refused.
@@ -64,7 +64,8 @@ class Samples:
             samples = cls.of_lists(data, weights)
         else:
             samples = cls(data, weights)
-        samples._check()
+        if len(samples) or not allow_empty or not math.prod(samples.event_shape):
+            samples._check()
         return samples
 
     @classmethod
@@ -139,6 +140,18 @@ class Samples:
         """Whether each event has both numbers and lists, or lists of different lengths."""
         return mixed.is_mixed(self.event_shape, self.columns)
 
+    @property
+    def is_rows(self) -> bool:
+        """Whether the events are a table, with one number in each column."""
+        return len(self.event_shape) == 1 and not self.is_mixed
+
+    @property
+    def kind(self) -> str:
+        """How a message describes the events."""
+        if self.is_list or self.is_mixed:
+            return "lists of particles" if self.is_list else "a mixture of numbers and lists"
+        return f"arrays of shape {self.event_shape}"
+
     def observables(self) -> dict[str, Column]:
         """Each column, or each feature of the particles, by its name or else its position."""
         if self.is_mixed:
@@ -172,7 +185,7 @@ class Samples:
     @property
     def flat(self) -> np.ndarray:
         """The values as a matrix, one row per event."""
-        return self.values.reshape(len(self), -1)
+        return self.values.reshape(len(self), math.prod(self.event_shape))
 
     @property
     def event_weights(self) -> np.ndarray:

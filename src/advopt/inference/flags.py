@@ -1,13 +1,12 @@
 """What a user should know before trusting an estimate, in plain words."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from advopt import seeds
-from advopt.data.samples import Samples
 from advopt.inference.estimate import RIVAL_SHARE, Estimate
 from advopt.inference.fit import Fit
 from advopt.inference.prior import Prior
@@ -20,8 +19,6 @@ POOR_FIT = 1e-3  # p-value
 UNCONSTRAINED = 0.18  # of the range; a parameter that does nothing has 0.29
 DEGENERATE = 0.95  # correlation
 AT_BOUND = 2.0  # standard deviations
-COMPARED_COLUMNS, COMPARED_EVENTS = 256, 512  # of each call, in the search for repeats
-IN_STEP = 0.85  # of their bends must agree; a few columns may be the same in every call by design
 OFTEN = 0.25  # if this share of the calls near the estimate fails, the rest may not be a fair sample
 MAX_BLUR = 1.0  # the emulated mean must be known at the estimate to better than one event resolves
 MAX_EXTRAPOLATION = 4.0  # and not much worse than where the last events were simulated
@@ -89,21 +86,6 @@ def failure_flags(
     )
     biased = len(near) > OFTEN * len(latest) or any(failure.fault.bad_events for failure in near)
     return [Flag(f"{text}. Those near the estimate may bias it" if biased else text, biased)]
-
-
-def repetition_flags(parts: Sequence[Samples], table: Callable[[Samples], np.ndarray]) -> list[Flag]:
-    """Calls that share their random numbers rise and fall together from one event to the next.
-
-    Sorted events do so only over long steps, and events that take turns only over short ones.
-    """
-    size = min(*map(len, parts), COMPARED_EVENTS)
-    events = np.array([table(part[:size])[:, :COMPARED_COLUMNS] for part in parts], dtype=float)
-    for step in (1, 12):
-        bends = np.sign(events[:, 2 * step :] - 2 * events[:, step:-step] + events[:, : -2 * step])
-        agreements = bends[1:] * bends[:-1]
-        if agreements.sum() <= max(IN_STEP * np.count_nonzero(agreements), COMPARED_EVENTS / 10):
-            return []
-    return [Flag("repeated events: different calls rise and fall together; is the rng or seed used?", True)]
 
 
 def _tied(draws: np.ndarray) -> np.ndarray:

@@ -15,10 +15,11 @@ from advopt.emulators.region import Region
 from advopt.errors import SimulatorError
 from advopt.inference.estimate import Estimate
 from advopt.inference.fit import Fit
-from advopt.inference.flags import failure_flags, raise_flags, repetition_flags
+from advopt.inference.flags import failure_flags, raise_flags
 from advopt.inference.model import Model
 from advopt.inference.prior import Prior
 from advopt.inference.profiles import posterior_of
+from advopt.inference.repeats import repetition_flags
 from advopt.methods import rounds
 from advopt.methods.search import Search
 from advopt.result import Observer, Result, Step

@@ -15,6 +15,7 @@ from advopt.data.mixed import Ragged
 from advopt.data.samples import Samples
 from advopt.errors import StoreError
 from advopt.simulation.calling import Fault, Simulator, call
+from advopt.simulation.producers import Producer
 from advopt.simulation.source import CALL_SIZE, EventSource
 from advopt.simulation.store import Request, Store
 from advopt.simulation.workers import CrashError
@@ -39,44 +40,51 @@ class Check:
     confirmed: bool
 
 
-def check_store(source: EventSource, store: Store, requests: Sequence[Request] | None = None) -> Check | None:
-    """Repeat calls of a store with the source's simulator and workers, outside its budget.
+def check_store(
+    source: EventSource, store: Store, requests: Sequence[Request] | None = None, owner: int = 0
+) -> Check | None:
+    """Repeat calls of a store with one of the source's simulators, outside its budget.
 
     Args:
-        requests: Those to choose among; by default all, in a store of the source's own space.
+        requests: Those to choose among; by default all of the owner's, in a store of the source's space.
 
     Raises:
         StoreError: If the simulator has changed.
     """
     if requests is None:  # JSON has turned a choice's tuples into lists
-        requests = [replace(r, params=source.space.decode(r.point)) for r in store.simulated()]
+        requests = [
+            replace(r, params=source.params(r.point, owner)) for r in store.simulated() if r.owner == owner
+        ]
         if not requests:
             return None
-    repeater = _Repeater(source, store)
+    repeater = _Repeater(source, store, producer := source.producers[owner])
     # More events show more. Of equal calls, the last is nearest to the estimate.
     sizes = [request.size for request in requests]
     limit = max(min(CALL_SIZE, SHARE * sum(sizes)), min(sizes, default=0))
     ordered = sorted(
         requests, key=lambda request: (request.size > limit, abs(request.size - limit), -request.block)
     )
-    reason = "none of their calls can be repeated"
+    reason = "none of their calls can be repeated" + (f" with {producer.title}" if producer.label else "")
     for request in (chosen := _covering(ordered, source.space, store)):
         stored = store.events(request.block)
         if stored is not None and not _same(repeater.repeat(request, 1)[0], stored):
             if _same(*repeater.repeat(request, 2)):
                 raise repeater.refusal(f"the call at {request.params} now gives other events")
             repeater.compare_distributions(ordered)
-            reason = "the simulator does not repeat its events from a seed, so a small change would go unseen"
+            reason = (
+                f"{producer.title} does not repeat its events from a seed, so a small change would go unseen"
+            )
             break
     else:
         if chosen:
-            return Check(f"Checked: the simulator still gives its stored events. {repeater.cost}", True)
+            return Check(f"Checked: {producer.title} still gives its stored events. {repeater.cost}", True)
     return Check(f"{UNCONFIRMED} in {store.path.parent}: {reason}. {repeater.cost} {WAIVER}.", False)
 
 
 def _covering(requests: Sequence[Request], space: Space, store: Store) -> list[Request]:
     """The first call that has events, and the first for each value of a choice, whose code may differ."""
     choices = [name for name, ordered in zip(space.names, space.ordered, strict=True) if not ordered]
+    choices = [name for name in choices if requests and name in requests[0].params]
     chosen: list[Request] = []
     for request in requests:
         new = any(all(request.params[name] != other.params[name] for other in chosen) for name in choices)
@@ -88,16 +96,17 @@ def _covering(requests: Sequence[Request], space: Space, store: Store) -> list[R
 class _Repeater:
     """Makes stored calls again, and counts what that costs."""
 
-    def __init__(self, source: EventSource, store: Store) -> None:
-        self.source, self.store, self.events = source, store, 0
+    def __init__(self, source: EventSource, store: Store, producer: Producer) -> None:
+        self.source, self.store, self.producer, self.events = source, store, producer, 0
 
     @property
     def cost(self) -> str:
         return f"Repeating stored calls took {self.events:,} events, outside the budget."
 
     def refusal(self, evidence: str) -> StoreError:
+        whose = f" for {self.producer.label}" if self.producer.label else ""
         return StoreError(
-            f"{self.store.path} holds the events of a different simulator: {evidence}. "
+            f"{self.store.path} holds the events of a different simulator{whose}: {evidence}. "
             f"Choose another directory, or restore what changed. {WAIVER}"
         )
 
@@ -126,7 +135,7 @@ class _Repeater:
     def _run(self, requests: Sequence[Request], times: int) -> list[list[Any]]:
         source, timeout = self.source, self.source.policy.timeout
         self.events += times * sum(request.size for request in requests)
-        calls = [(source.simulator, r.params, r.size, r.seed, times) for r in requests]
+        calls = [(self.producer.simulator, r.params, r.size, r.seed, times) for r in requests]
         done = dict(source.workers.run(_calls, calls, timeout and times * timeout))
         return [[Fault(str(done[i]))] if isinstance(done[i], CrashError) else done[i] for i in sorted(done)]
 

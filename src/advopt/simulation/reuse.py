@@ -7,15 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from advopt.data.readers.events import EventFile
 from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
+from advopt.simulation.producers import Producer, producers_of
 from advopt.simulation.repeats import Check, check_store
 from advopt.simulation.source import Block, EventSource
-from advopt.simulation.store import EVENTS, REUSED, Store
+from advopt.simulation.store import EVENTS, REUSED, Request, Store
 from advopt.space import Params, Space
+
+OTHER_VALUES = 64  # tried for the parameters that a simulator is not told, until the constraint allows one
 
 
 @dataclass
@@ -24,54 +29,131 @@ class Simulated(EventFile):
 
     Args:
         params: The parameter values that made them.
+        process: The name of the process whose simulator made them, unless `params` show it.
+        generated: How many events the simulator was asked for, if it has a cut. Rates need that.
     """
 
     params: dict[str, Any] = field(default_factory=dict)
+    process: str | None = None
+    generated: int | None = None
 
 
-def reusable_blocks(
-    sources: Sequence[str | Path | Simulated], simulator: Simulator, space: Space
-) -> list[Block]:
+Sources = Sequence[str | Path | Simulated]
+Found = tuple[int, Request, Samples]
+"""Whose events they are in the new run, the call that made them, and the events."""
+
+
+def reusable_blocks(sources: Sources, simulator: Simulator | list[Producer], space: Space) -> list[Block]:
     """The blocks that lie in the space, each one once."""
-    blocks = {}
+    blocks, producers = {}, producers_of(simulator)
     for source in _listed(sources):
-        for params, samples, size in _read(source, simulator, space):
-            space.check_names(params, "events to reuse have the parameters")
-            if (point := space.locate(params)) is not None:
-                blocks[fingerprint(point, samples.values)] = Block(point, samples, size)
+        found = (
+            [_file(source, producers, space)]
+            if isinstance(source, Simulated)
+            else _run(source, producers, space)
+        )
+        for owner, request, samples in found:
+            if (point := _located(request.params, space)) is not None:
+                content = samples.values if samples else request.seed
+                blocks[owner, fingerprint(point, content)] = Block(point, samples, request.size, owner)
     if sources and not blocks:
         raise InputError("none of the events to reuse were simulated inside this space")
     return list(blocks.values())
 
 
-def check_reused(sources: Sequence[str | Path | Simulated], events: EventSource) -> Iterator[Check | None]:
-    """Repeat a call of each earlier run, at a point of the new space."""
+def check_reused(sources: Sources, events: EventSource) -> Iterator[Check | None]:
+    """Repeat a call of each simulator of each earlier run, at a point of the new space."""
     for directory in dict.fromkeys(Path(s) for s in _listed(sources) if not isinstance(s, Simulated)):
         with closing(Store(directory / EVENTS, read_only=True)) as store:
-            inside = [r for r in store.simulated() if events.space.locate(r.params) is not None]
-            if inside or any(events.space.locate(r.params) is not None for r in store.round(REUSED)):
-                yield check_store(events, store, inside)
+            for old, new in _owners(store, events.producers, events.space).items():
+                inside, inherited = (
+                    [r for r in requests if r.owner == old and _located(r.params, events.space) is not None]
+                    for requests in (store.simulated(), store.round(REUSED))
+                )
+                if (inside or inherited) and not events.producers[new].is_offline:
+                    yield check_store(events, store, inside, new)
 
 
-def _listed(sources: Any) -> Sequence[str | Path | Simulated]:
+def _listed(sources: Any) -> Sources:
     return [sources] if isinstance(sources, str | Path | Simulated) else sources
 
 
-def _read(
-    source: str | Path | Simulated, simulator: Simulator, space: Space
-) -> Iterator[tuple[Params, Samples, int]]:
-    if isinstance(source, Simulated):
-        yield source.params, Samples.of(*source.read()), 0
-        return
-    with closing(Store(Path(source) / EVENTS, read_only=True)) as store:
-        if store.identity().get("simulator") != fingerprint(simulator):
-            raise InputError(f"the events in {source} come from a different simulator, and cannot be reused")
-        for request, samples in store.blocks():
-            if set(request.params) != set(space.all_names):  # the simulator had its own value for the rest
-                raise InputError(
-                    f"events to reuse have the parameters {list(request.params)}, "
-                    f"but the space has {space.all_names}"
-                )
-            yield request.params, samples, request.size
+def _located(params: Params, space: Space) -> np.ndarray | None:
+    """An allowed point with these values. The parameters that they leave out make no difference."""
+    others = [np.full(len(space), 0.5)]
+    if space.constraint is not None and not set(space.names) <= set(params):
+        others += list(space.interior[:OTHER_VALUES])
+    points = (space.locate(space.decode(other) | params) for other in others)
+    return next((point for point in points if point is not None), None)
+
+
+def _file(file: Simulated, producers: list[Producer], space: Space) -> Found:
+    parts = {
+        owner: space.part(producer.own(dict.fromkeys(space.all_names)))
+        for owner, producer in enumerate(producers)
+        if file.process is None or file.process in producer.processes
+    }
+    if len(parts) > 1:
+        parts = {
+            o: part for o, part in parts.items() if set(part.names) <= set(file.params) <= set(part.all_names)
+        }
+    if len(parts) != 1:
+        raise InputError(
+            f"it is not plain which simulator made {file.path}: give the `params` that it was told, and as "
+            f"`process` one of {[name for producer in producers for name in producer.processes]}"
+        )
+    [(owner, part)], samples = parts.items(), Samples.of(*file.read())
+    part.check_names(file.params, "events to reuse have the parameters")
+    if (
+        file.generated is None
+        and producers[owner].whole
+        and getattr(producers[owner].simulator, "cut", False) is True
+    ):
+        raise InputError(
+            f"{producers[owner].title} has a cut, so say how many events were `generated` for {file.path}"
+        )
+    if (size := len(samples) if file.generated is None else file.generated) < len(samples):
+        raise InputError(f"{file.path} holds {len(samples):,} events, but `generated` is {size:,}")
+    return owner, Request(0, np.zeros(0), file.params, size, 0), samples
+
+
+def _run(directory: str | Path, producers: list[Producer], space: Space) -> Iterator[Found]:
+    with closing(Store(Path(directory) / EVENTS, read_only=True)) as store:
+        owners = _owners(store, producers, space)
+        # A call whose events were all cut still tells of a yield.
+        for request, samples in store.blocks(empty=any(producer.whole for producer in producers)):
+            if request.owner in owners:
+                yield owners[request.owner], request, samples
         for note in store.damage:
             logging.getLogger("advopt").warning(note)
+
+
+def _owners(store: Store, producers: list[Producer], space: Space) -> dict[int, int]:
+    """For the simulators of an earlier run, their positions in the new one."""
+    told = {request.owner: list(request.params) for request in (*store.round(REUSED), *store.simulated())}
+    digests = [fingerprint(producer.simulator) for producer in producers]
+    names = [list(producer.own(dict.fromkeys(space.all_names))) for producer in producers]
+    same = [
+        (old, new)
+        for old, stored in enumerate(store.identity().get("simulator", "").split())
+        for new, digest in enumerate(digests)
+        if stored.partition(":")[0] == digest
+    ]
+    if not same:
+        raise InputError(
+            f"the events in {store.path.parent} come from a different simulator, and cannot be reused"
+        )
+    owners: dict[int, int] = {}
+    for old, new in same:
+        # For a parameter that it was not told, a simulator had its own value.
+        if (
+            set(told.get(old, names[new])) == set(names[new])
+            and old not in owners
+            and new not in owners.values()
+        ):
+            owners[old] = new
+    if not owners:
+        old, new = same[0]
+        reader = f"{producers[new].title} is told" if producers[new].label else "the space has"
+        raise InputError(f"events to reuse have the parameters {told[old]}, but {reader} {names[new]}")
+    return owners

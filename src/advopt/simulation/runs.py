@@ -58,13 +58,17 @@ class RunDirectory:
         self.store.close()
 
     def finished(self, budget: int) -> Result | None:
-        """The result, if it spent this budget."""
+        """The result, if it spent this budget. Not that of channels, whose functions may have been edited."""
         try:
             result = stored_result(self.path, self.store)
         except DamageError:
             self.damage.append(f"Damaged result: {self.path / RESULT} was unreadable, and was made again.")
             return None
-        return result if result and result.events == budget == self.store.charged() else None
+        return (
+            result
+            if result and not result.channels and result.events == budget == self.store.charged()
+            else None
+        )
 
     def lacks_report(self) -> bool:
         """Whether the report is missing, cut short, or older than the result."""
@@ -75,8 +79,13 @@ class RunDirectory:
             and report.read_bytes().rstrip().endswith(b"</html>")
         )
 
-    def begin(self, observed: Samples | Histograms) -> None:
-        self.keep(observed)
+    def begin(self, observed: Samples | Histograms | None) -> None:
+        """Without `observed`, it is a run of channels, whose result and report are always made anew."""
+        if observed is None:
+            for name in (RESULT, REPORT, OBSERVED, TABLES):
+                (self.path / name).unlink(missing_ok=True)
+        else:
+            self.keep(observed)
         (self.path / HISTORY).write_text("")
 
     def keep(self, observed: Samples | Histograms) -> None:

@@ -10,14 +10,18 @@ from advopt import seeds
 from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
-from advopt.simulation.calling import Fault, Simulator, call, check_simulator
+from advopt.simulation.calling import Fault, Simulator, call
+from advopt.simulation.producers import Producer, producers_of
+from advopt.simulation.producers import conformed as conformed
 from advopt.simulation.store import REUSED, Failure, Request, Store
 from advopt.simulation.workers import CrashError, Workers, check_workers, local_workers
-from advopt.space import Space
+from advopt.space import Params, Space
 
 CALL_SIZE = 4096  # `sample` splits a request into calls of this size, so that workers can share it
 MAX_SAMPLE = 10**9  # events that `sample` returns in one piece
-HOPELESS = 16  # when this many calls in a row and a whole round have failed, the run stops
+HOPELESS = 16  # when this many calls of a simulator in a row, and all in a round, have failed, the run stops
+
+Counts = Sequence[int] | np.ndarray
 
 
 class ReplayError(StoreError):
@@ -71,8 +75,8 @@ class EventSource:
     """Simulates in rounds. A block's seed follows from its position in the run and nothing else.
 
     Args:
-        reference: Events whose layout the simulator must match, or tables whose observables it must give;
-            by default, its own first block.
+        simulator: One, or a list of any number of producers. They share the budget and the store.
+        reference: For one simulator, as in `Producer`.
         workers: A number of local processes, or where else to run. `close` stops them.
         store: Where blocks are kept. Those already in it are read, not simulated again.
         on_progress: Called with the events spent, each time a call ends.
@@ -85,7 +89,7 @@ class EventSource:
 
     def __init__(
         self,
-        simulator: Simulator,
+        simulator: Simulator | list[Producer],
         space: Space,
         *,
         budget: int,
@@ -96,18 +100,21 @@ class EventSource:
         store: Store | None = None,
         on_progress: Callable[[int], None] = lambda spent: None,
     ) -> None:
-        check_simulator(simulator, space)
+        self.producers = producers_of(simulator, reference)
+        for producer in self.producers:
+            producer.check(space)
         if store and (charged := store.charged()) > budget:
             raise BudgetError(f"the budget is {budget:,}, but this run has spent {charged:,} events")
-        self.simulator, self.space, self.budget, self.seed = simulator, space, budget, seed
-        self.reference, self.store, self.on_progress = reference, store, on_progress
+        self.space, self.budget, self.seed = space, budget, seed
+        self.store, self.on_progress = store, on_progress
         self.policy = policy or Policy()
         self.workers = (
             workers if isinstance(workers, Workers) else local_workers(workers, self.policy.timeout)
         )
         self.blocks: list[Block] = []
         self.failures: list[Failure] = []
-        self.rounds = self.spent = self.reused = self.held_back = self._streak = 0
+        self.rounds = self.spent = self.reused = self.held_back = 0
+        self._streaks = [0] * len(self.producers)
         self._next_block = 0  # a damaged store may have lost some numbers, whose seeds are then left unused
         self.seconds = 0.0
 
@@ -124,17 +131,23 @@ class EventSource:
 
     def adopt(self, blocks: Sequence[Block]) -> None:
         """Start with blocks that were simulated elsewhere."""
-        requests = self._requests([b.point for b in blocks], [len(b.samples) for b in blocks])
+        requests = self._requests(
+            [b.point for b in blocks], [b.generated for b in blocks], [b.owner for b in blocks]
+        )
         if self.store and not self.store.round(REUSED):
             self.store.add_round(REUSED, requests)
         for request, block in zip(requests, blocks, strict=True):
-            self.blocks.append(Block(block.point, self._conform(block.samples, request), block.size))
+            self.blocks.append(self._block(request, block.samples))
             if self.store and self.store.events(request.block) is None:
                 self.store.add_events(request.block, block.samples)
         self.reused = self._next_block = len(blocks)
 
-    def simulate(self, points: np.ndarray, sizes: Sequence[int] | np.ndarray) -> list[Block]:
+    def simulate(self, points: np.ndarray, sizes: Counts, owners: Counts | None = None) -> list[Block]:
         """One round: sizes[i] events at points[i], or where the constraint forbids that, at its repair.
+
+        Args:
+            points: Shape (n, d), in the whole space.
+            owners: Shape (n,): which simulator makes each block; by default, the first.
 
         Raises:
             BudgetError: Before anything is simulated, if the round does not fit.
@@ -147,9 +160,9 @@ class EventSource:
                 f"all {self.policy.rounds} rounds are used; allow more to spend the rest of the budget"
             )
         points = self.space.repair(self.space.snap(self.space.wrap(np.asarray(points)).clip(0, 1)))
-        requests = self._requests(list(points), sizes)
+        requests = self._requests(list(points), sizes, [0] * len(points) if owners is None else owners)
         if self.store and (stored := self.store.round(self.rounds)):
-            if [(r.point.tolist(), r.size) for r in stored] != [(r.point.tolist(), r.size) for r in requests]:
+            if list(map(_asked, stored)) != list(map(_asked, requests)):
                 raise ReplayError(f"round {self.rounds} differs from the one in {self.store.path}")
             requests = stored
         elif self.store:
@@ -170,12 +183,15 @@ class EventSource:
         stored = self.store.round(self.rounds) if self.store else []
         return self._run(stored) if stored else []
 
-    def _requests(self, points: Sequence[np.ndarray], sizes: Sequence[int] | np.ndarray) -> list[Request]:
+    def params(self, point: np.ndarray, owner: int) -> Params:
+        """What a simulator is told at a point."""
+        return self.producers[owner].own(self.space.decode(point))
+
+    def _requests(self, points: Sequence[np.ndarray], sizes: Counts, owners: Counts) -> list[Request]:
+        asked = zip(points, map(int, sizes), map(int, owners), strict=True)
         return [
-            Request(
-                block, point, self.space.decode(point), int(size), seeds.derive(self.seed, "events", block)
-            )
-            for block, (point, size) in enumerate(zip(points, sizes, strict=True), self._next_block)
+            Request(n, point, self.params(point, owner), size, seeds.derive(self.seed, "events", n), owner)
+            for n, (point, size, owner) in enumerate(asked, self._next_block)
         ]
 
     def _run(self, requests: list[Request]) -> list[Block]:
@@ -185,23 +201,32 @@ class EventSource:
         while wave:
             failures = self._attempt(wave, attempt, finished)
             if attempt == 0:
-                self._streak = 0 if finished else self._streak + len(requests)
-                if self._streak >= HOPELESS:
-                    if self.store:  # so that the same command tries them again, once the cause is mended
-                        self.store.forget_failures(requests)
-                    raise SimulatorError(f"{self._streak} calls in a row failed. {failures[0]}")
+                self._stop_if_hopeless(requests, failures)
             self.failures += failures
             attempt += 1
             wave = self._worth_retrying([failure.request for failure in failures], attempt)
-        nothing = self.reference[:0] if isinstance(self.reference, Samples) else Samples(np.zeros(0))
-        blocks = [
-            Block(r.point, self._conform(finished[r.block], r) if finished.get(r.block) else nothing, r.size)
-            for r in requests
-        ]
+        blocks = [self._block(request, finished.get(request.block)) for request in requests]
         self.blocks += blocks
         self.rounds += 1
         self._next_block = max([self._next_block, *(request.block + 1 for request in requests)])
         return blocks
+
+    def _block(self, request: Request, samples: Samples | None) -> Block:
+        producer = self.producers[request.owner]
+        samples = self._conform(samples, request) if samples else producer.nothing
+        producer.accept(samples)
+        return Block(request.point, samples, request.size, request.owner)
+
+    def _stop_if_hopeless(self, requests: list[Request], failures: list[Failure]) -> None:
+        for owner, producer in enumerate(self.producers):
+            own = [request for request in requests if request.owner == owner]
+            failed = [failure for failure in failures if failure.request.owner == owner]
+            self._streaks[owner] = streak = 0 if len(failed) < len(own) else self._streaks[owner] + len(own)
+            if streak >= HOPELESS:
+                if self.store:  # so that the same command tries them again, once the cause is mended
+                    self.store.forget_failures(requests)
+                whose = f" of {producer.label}" if producer.label else ""
+                raise SimulatorError(f"{streak} calls{whose} in a row failed. {failed[0]}")
 
     def _worth_retrying(self, failed: list[Request], attempt: int) -> list[Request]:
         """Retries are charged like any call, and never take more than half of what remains."""
@@ -225,8 +250,8 @@ class EventSource:
         outcomes = [self._stored(request, attempt) for request in requests]
         missing = [index for index, outcome in enumerate(outcomes) if outcome is None]
         calls = [
-            (self.simulator, self.space.decode(requests[i].point), requests[i].size, requests[i].seed)
-            for i in missing
+            (self.producers[r.owner].simulator, self.params(r.point, r.owner), r.size, r.seed)
+            for r in (requests[i] for i in missing)
         ]
         self.spent += sum(
             r.size for r, outcome in zip(requests, outcomes, strict=True) if outcome is not None
@@ -234,8 +259,10 @@ class EventSource:
         start = time.perf_counter()
         for index, outcome in self.workers.run(call, calls, self.policy.timeout) if calls else ():
             request = requests[missing[index]]
+            producer = self.producers[request.owner]
+            outcome = Fault(str(outcome)) if isinstance(outcome, CrashError) else outcome
             outcome = outcomes[missing[index]] = (
-                Fault(str(outcome)) if isinstance(outcome, CrashError) else outcome
+                producer.signed(outcome) if isinstance(outcome, Fault) else outcome
             )
             if isinstance(outcome, Samples) and outcome:
                 self._conform(outcome, request)
@@ -245,6 +272,8 @@ class EventSource:
                 self.store.add_events(request.block, outcome)
             self.spent += request.size
             self.on_progress(self.spent)
+            if isinstance(outcome, Samples):
+                producer.accept(outcome)
         self.seconds += time.perf_counter() - start
         pairs = list(zip(requests, outcomes, strict=True))
         finished |= {request.block: outcome for request, outcome in pairs if isinstance(outcome, Samples)}
@@ -253,24 +282,17 @@ class EventSource:
         ]
 
     def _conform(self, samples: Samples, request: Request) -> Samples:
-        if self.reference is None:
-            if samples.is_mixed:  # it has no fixed layout
-                return samples
-            self.reference = samples
+        producer = self.producers[request.owner]
         try:
-            return conformed(samples, self.reference)
+            return producer.conform(samples)
         except InputError as error:
-            raise SimulatorError(
-                f"the simulator's output at {request.params} does not match the observed data: {error}"
-            ) from None
+            other = "its earlier events" if producer.whole else "the observed data"
+            whose = f"the output of {producer.title}" if producer.label else "the simulator's output"
+            raise SimulatorError(f"{whose} at {request.params} does not match {other}: {error}") from None
 
 
-def conformed(samples: Samples, observed: Samples | Histograms) -> Samples:
-    """Simulated events as a method needs them: laid out as the observed ones, or whole to fill tables."""
-    if isinstance(observed, Samples):
-        return samples.matching(observed)
-    observed.check(samples)
-    return samples
+def _asked(request: Request) -> tuple[list[float], int, int]:
+    return request.point.tolist(), request.size, request.owner
 
 
 def share(total: int, parts: int) -> np.ndarray:

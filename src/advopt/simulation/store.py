@@ -22,6 +22,7 @@ from advopt.simulation.calling import Fault, integer_seed
 FORMAT_VERSION = 1
 EVENTS = "events.sqlite"  # its name in a run directory
 REUSED = -1  # the round of blocks that came from elsewhere
+OWNER = "#simulator"  # among a request's stored params, unless it is the first
 PATIENCE = 60  # seconds that the writer waits for a reader, or a reader for the writer
 # What reading a broken file may raise.
 UNREADABLE = OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error
@@ -60,13 +61,20 @@ UPDATE requests SET round = (SELECT COUNT(*) FROM kept WHERE kept.round < reques
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """One call of the simulator."""
+    """One call of a simulator.
+
+    Attributes:
+        point: In the whole space.
+        params: Those that the simulator is told.
+        owner: Which of the run's simulators it is.
+    """
 
     block: int
     point: np.ndarray
     params: dict[str, Any]
     size: int
     seed: int
+    owner: int = 0
 
     @property
     def program_seed(self) -> int:
@@ -220,17 +228,14 @@ class Store:
 
     def add_round(self, number: int, requests: Sequence[Request]) -> None:
         rows = [
-            (r.block, number, json.dumps(r.point.tolist()), json.dumps(r.params), r.size, r.seed)
+            (r.block, number, json.dumps(r.point.tolist()), json.dumps(r.params | _owner(r)), r.size, r.seed)
             for r in requests
         ]
         self._write("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def _requests(self, condition: str, *values: Any) -> list[Request]:
         rows = self._rows(f"SELECT {_REQUEST} FROM requests WHERE {condition} ORDER BY block", *values)
-        return [
-            Request(block, np.array(json.loads(point)), json.loads(params), size, seed)
-            for block, point, params, size, seed in rows
-        ]
+        return [_request(*row) for row in rows]
 
     def round(self, number: int) -> list[Request]:
         return self._requests("round = ?", number)
@@ -269,10 +274,10 @@ class Store:
                 return load_samples(io.BytesIO(arrays))
         return None
 
-    def blocks(self) -> Iterator[tuple[Request, Samples]]:
-        """Every block that holds events, in order."""
+    def blocks(self, empty: bool = False) -> Iterator[tuple[Request, Samples]]:
+        """Every block that holds events, in order; with `empty`, also those whose events were all cut."""
         for request in self._requests("1"):
-            if samples := self.events(request.block):
+            if (samples := self.events(request.block)) is not None and (samples or empty):
                 yield request, samples
 
     def add_failure(self, failure: Failure) -> None:
@@ -301,6 +306,16 @@ class Store:
                 self._db.executemany(statement, rows)
         except sqlite3.OperationalError as error:
             raise StoreError(f"cannot write to {self.path}: {error}. What it held is intact") from None
+
+
+def _owner(request: Request) -> dict[str, int]:
+    return {OWNER: request.owner} if request.owner else {}
+
+
+def _request(block: int, point: str, params: str, size: int, seed: int) -> Request:
+    told = json.loads(params)
+    owner = told.pop(OWNER, 0)
+    return Request(block, np.array(json.loads(point)), told, size, seed, owner)
 
 
 def _checksums(arrays: bytes) -> None:

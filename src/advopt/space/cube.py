@@ -1,7 +1,8 @@
 """A space of named parameters, and its unit cube."""
 
+import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from hashlib import sha256
 from itertools import repeat
 from typing import Any
@@ -83,6 +84,15 @@ class Space:
         """What counts where a simulator or a loss reads a space."""
         return {"parameters": self._specs} | ({"constraint": self.constraint} if self.constraint else {})
 
+    def part(self, names: Collection[str]) -> "Space":
+        """The space of some of the parameters, which may all be fixed, or be none. It has no constraint."""
+        part, free = copy.copy(self), np.array([name in names for name in self.names], bool)
+        for attribute in ("_specs", "parameters", "fixed"):
+            setattr(part, attribute, {n: spec for n, spec in getattr(self, attribute).items() if n in names})
+        part.names, part.all_names, part.constraint = list(part.parameters), list(part._specs), None
+        part.levels, part.ordered, part.periodic = self.levels[free], self.ordered[free], self.periodic[free]
+        return part
+
     def decode(self, point: np.ndarray) -> Params:
         """All values at a point, the fixed ones too, each with its own Python type."""
         return self.rows(np.asarray(point)[None])[0]
@@ -91,10 +101,11 @@ class Space:
         """`decode` for points (n, d)."""
         free = dict(zip(self.names, points.T, strict=True))
         columns = [
-            spec.decode(free[name]) if isinstance(spec, Parameter) else repeat(spec)
+            spec.decode(free[name]) if isinstance(spec, Parameter) else repeat(spec, len(points))
             for name, spec in self._specs.items()
         ]
-        return [dict(zip(self.all_names, row)) for row in zip(*columns)]  # noqa: B905 - fixed ones never end
+        rows = zip(*columns, strict=True) if columns else [()] * len(points)
+        return [dict(zip(self.all_names, row)) for row in rows]  # noqa: B905 - the check would slow searches
 
     def encode(self, params: Mapping[str, Any]) -> np.ndarray:
         return np.array([parameter.encode(params[name]) for name, parameter in self.parameters.items()])

@@ -1,0 +1,106 @@
+"""One of a run's simulators: which parameters it is told, and how its events must be laid out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
+from advopt.errors import InputError
+from advopt.simulation.calling import Fault, Simulator, check_simulator
+from advopt.simulation.fingerprint import fingerprint
+from advopt.simulation.program import Files
+from advopt.space import Params, Space
+
+
+@dataclass(eq=False)
+class Producer:
+    """Only its simulator is sent to workers.
+
+    Args:
+        reference: Events whose layout it must match, or tables whose observables it must give; by default,
+            its own first block.
+        names: The parameters that it is told; by default, all.
+        label: What messages call it, in a run of channels.
+        whole: Keep lists of particles as they come, and do not pack them as the reference's are.
+        inspect: Sees its first events, once they are stored, and may raise.
+        processes: The names of those that it serves.
+    """
+
+    simulator: Simulator
+    reference: Samples | Histograms | None = None
+    names: Sequence[str] | None = None
+    label: str = ""
+    whole: bool = False
+    inspect: Callable[[Samples], None] | None = None
+    processes: Sequence[str] = ()
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether it cannot be called from here."""
+        return type(self.simulator) is Files
+
+    @property
+    def title(self) -> str:
+        return f"the simulator of {self.label}" if self.label else "the simulator"
+
+    @property
+    def nothing(self) -> Samples:
+        """No events, in its layout."""
+        return self.reference[:0] if isinstance(self.reference, Samples) else Samples(np.zeros(0))
+
+    def own(self, params: Params) -> Params:
+        return {name: value for name, value in params.items() if self.names is None or name in self.names}
+
+    def check(self, space: Space) -> None:
+        try:
+            check_simulator(self.simulator, space if self.names is None else space.part(self.names))
+        except InputError as error:
+            raise InputError(f"{self.label}: {error}") if self.label else error from None
+
+    def digest(self) -> str:
+        """What ties a store to it: the simulator's fingerprint, then a colon and that of any `names`."""
+        told = "" if self.names is None else f":{fingerprint(sorted(self.names))}"
+        return fingerprint(self.simulator) + told
+
+    def signed(self, fault: Fault) -> Fault:
+        """The fault, saying whose it is."""
+        return Fault(f"{self.label}: {fault.cause}", fault.detail, fault.bad_events) if self.label else fault
+
+    def conform(self, samples: Samples) -> Samples:
+        if self.reference is None:
+            if samples.is_mixed and not self.whole:  # it has no fixed layout
+                return samples
+            self.reference = samples
+        if self.whole and isinstance(self.reference, Samples):
+            return _alike(samples, self.reference)
+        return conformed(samples, self.reference)
+
+    def accept(self, samples: Samples) -> None:
+        if samples and self.inspect:
+            self.inspect(samples)
+            self.inspect = None
+
+
+def producers_of(
+    simulator: Simulator | list[Producer], reference: Samples | Histograms | None = None
+) -> list[Producer]:
+    several = isinstance(simulator, list) and all(isinstance(one, Producer) for one in simulator)
+    return simulator if several else [Producer(simulator, reference)]  # type: ignore[return-value, arg-type]
+
+
+def conformed(samples: Samples, observed: Samples | Histograms) -> Samples:
+    """Simulated events as a method needs them: laid out as the observed ones, or whole to fill tables."""
+    if isinstance(observed, Samples):
+        return samples.matching(observed)
+    observed.check(samples)
+    return samples
+
+
+def _alike(samples: Samples, first: Samples) -> Samples:
+    if not any(events.is_mixed or events.is_list for events in (samples, first)):
+        return samples.matching(first)
+    if (own := list(samples.observables())) != (expected := list(first.observables())):
+        raise InputError(f"the columns are {own}, but {expected} are expected")
+    return samples
