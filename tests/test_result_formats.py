@@ -17,7 +17,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 def test_format_1_loads_and_is_saved_as_format_3_with_nothing_lost(tmp_path):
     old, new = FIXTURES / "run-format-1" / "result.json", tmp_path / "result.json"
     Result.load(old).save(new)
-    added = {"format_version": 3, "comparison": None, "ranges": {}, "posterior": None}
+    added = {"format_version": 3, "comparison": None, "ranges": {}, "posterior": None, "channels": []}
     assert json.loads(new.read_text()) == json.loads(old.read_text()) | added
 
 
@@ -28,7 +28,7 @@ def test_format_2_keeps_the_tables_and_the_ranges(tmp_path):
     assert result.comparison["count"].edges.shape == (3, 2)
     assert str(result.comparison) in str(result)
     result.save(tmp_path / "result.json")
-    added = {"format_version": 3, "posterior": None}
+    added = {"format_version": 3, "posterior": None, "channels": []}
     assert json.loads((tmp_path / "result.json").read_text()) == json.loads(stored.read_text()) | added
 
 

@@ -78,11 +78,40 @@ class Prior(nn.Module):
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """Stratified points (n, d) of the unit cube. They ignore the space's constraint."""
-        points = qmc.Sobol(len(self.slopes), rng=rng).random_base2((n - 1).bit_length())[:n]
+        return self.quantiles(qmc.Sobol(len(self.slopes), rng=rng).random_base2((n - 1).bit_length())[:n])
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """The points (n, d) at which each coordinate's distribution reaches the levels (n, d) or (n, 1)."""
+        points = levels * np.ones(len(self.slopes))
         for column in self.owners.unique().tolist():
             density = Density(*(tensor.cpu().numpy() for tensor in self._table(column)))
             points[:, column] = density.quantiles(points[:, column], self.slopes[column].item())
         return points
+
+    @property
+    def given(self) -> Tensor:
+        """Which parameters (d,) have a prior of the user's."""
+        return torch.isin(torch.arange(len(self.slopes)), self.owners)
+
+    def linear(self, points: Tensor) -> Tensor:
+        """Coordinates (..., d) that are linear in the own units of the parameters with priors."""
+        return torch.where(self.slopes > 0, (points * self.slopes).exp(), points)
+
+    def scores(self, point: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the variance (d,) of the tilts, if a point (d,) is the truth.
+
+        A prior stands for an auxiliary measurement. Another outcome of it adds tilts × `linear` to the log
+        prior. The whole slope at the truth is a score, so its mean is zero and its variance is the curvature.
+        That is exact for a normal prior. Where a prior has no curvature, its squared slope stands in.
+        """
+        with torch.enable_grad():
+            point = point.detach().clamp(0, 1).where(~self.periodic, point.detach()).requires_grad_()
+            stretch = torch.where(self.slopes > 0, self.slopes * self.linear(point), 1)
+            total = self.penalty(point[None])[0] + 0 * point.square().sum()
+            slopes = torch.autograd.grad(total, point, create_graph=True)[0] / stretch
+            curvatures = -torch.autograd.grad(slopes.sum(), point)[0] / stretch.detach()
+        squares = slopes.detach().square()
+        return -slopes.detach(), torch.where(curvatures > 1e-3 * squares, curvatures, squares)
 
     def _inside(self, points: Tensor) -> Tensor:
         return torch.where(self.periodic, points % 1, points.clamp(0, 1))

@@ -7,14 +7,18 @@ skewed. So chi-squared is scaled to follow, to third order, the deviance of the 
 the statistic's cumulants. For counts, that is Poisson's.
 """
 
+from typing import Self
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from advopt.emulators.emulator import Emulator
 from advopt.emulators.fitted import Fitted
+from advopt.inference.term import Term
 
 
-class MeanTerm(Fitted):
+class MeanTerm(Fitted, Term):
     """Calling it gives the log likelihood (n,) at points (n, d) of the unit cube.
 
     Attributes:
@@ -64,6 +68,26 @@ class MeanTerm(Fitted):
             self._compare(points)[1], self.emulator.slopes(points), upper=False
         )
         return slopes.mT @ slopes
+
+    def expected(self, points: Tensor) -> Tensor:
+        return self.emulator(points)[0]
+
+    def factor(self, points: Tensor) -> Tensor:
+        """The Cholesky factor (n, k, k) of the mismatch's covariance."""
+        return self._compare(points)[1]
+
+    def draw(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        means = self.expected(points)
+        return (
+            means + (self.factor(points) @ torch.from_numpy(rng.standard_normal((*means.shape, 1))))[..., 0]
+        )
+
+    def observing(self, data: Tensor) -> Self:
+        """Other data are normal. Their deviance then has the law that the skew gives to the observed one."""
+        return self.replace(offset=data, skew=torch.zeros_like(self.skew))
+
+    def skewness(self, point: Tensor, direction: Tensor) -> Tensor:
+        return point.new_zeros(())
 
     def scores(self, point: Tensor) -> Tensor:
         """The combinations (k, free) of the outputs that a fit at a point matches, each of unit variance."""

@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from advopt import seeds
-from advopt.errors import InputError
+from advopt.errors import InputError, StoreError
 from advopt.space import Choice, Integer, Real, Space
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import Tensor
 
-    from advopt.inference.model import Model
+    from advopt.inference.fitter import Fitter
 
 RISE = "-2 delta log L"  # the second column of a profile
 
@@ -31,14 +31,26 @@ class Posterior:
         draws: Shape (n, d).
         best: The best fit, shape (d,).
         profiles: For each free parameter, rows of a coordinate and −2 Δ log L there, in rising order.
-        state: The tensors of the `Model`.
+        ends: The fits (d, 2, d) with each parameter held at its lower and at its upper profile error.
+        priors: The mean and the standard deviation (d, 2) of each given prior, in own units; or NaN.
+        state: The tensors of the `Model`; none if it holds the user's functions.
+        live: The model itself, with the constraint. Neither files nor copies hold it.
     """
 
     space: Space
     draws: np.ndarray
     best: np.ndarray
     profiles: list[np.ndarray]
+    ends: np.ndarray
+    priors: np.ndarray
     state: dict[str, np.ndarray]
+    live: "Fitter | None" = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the user's functions, which may not be picklable."""
+        specs = self.space.parameters | self.space.fixed
+        space = Space({name: specs[name] for name in self.space.all_names})
+        return {part.name: getattr(self, part.name) for part in fields(self)} | {"space": space, "live": None}
 
     @property
     def mode(self) -> np.ndarray:
@@ -66,24 +78,47 @@ class Posterior:
     def minos(self, name: str, level: float) -> tuple[float, float]:
         """The outermost values at which the profile reaches the level, or else the ends of the range."""
         column, height = self._column(name, ordered=True), NormalDist().inv_cdf((1 + level) / 2)
-        units, roots = self.profiles[column][:, 0], np.sqrt(self.profiles[column][:, 1])
-        ends = list(self.best[column] + np.array([-0.5, 0.5]) if self.space.periodic[column] else [0.0, 1.0])
-        for side, way in enumerate((-1, 1)):
-            last = np.flatnonzero(roots <= height)[::way][-1]
-            if 0 <= last + way < len(units):
-                pair = [last, last + way * (not self.space.levels[column])]
-                ends[side] = np.interp(height, roots[pair], units[pair])
-        low, high = self._values(name, np.array(ends))
+        ends = crossings(self.profiles[column], height, bool(self.space.levels[column]))
+        bounds = self.best[column] + np.array([-0.5, 0.5]) if self.space.periodic[column] else [0.0, 1.0]
+        low, high = self._values(name, np.where(np.isfinite(ends), ends, bounds))
         return low, high
 
+    def pulls(self) -> "DataFrame":
+        """Of all ordered parameters."""
+        from pandas import DataFrame
+
+        rows = {}
+        for name in np.array(self.space.names)[self.space.ordered].tolist():
+            column = self._column(name)
+            (mean, width), (best,) = self.priors[column], self._values(name, self.mode[[column]])
+            rows[name] = (best - mean) / width, np.std(self._values(name, self.draws[:, column])) / width
+        table = DataFrame.from_dict(rows, "index", float, ["pull", "constraint"])
+        return table.rename_axis("parameter")
+
+    def impacts(self, name: str) -> "DataFrame":
+        column, table = self._column(name, ordered=True), self.pulls().drop(name)
+        ends = self.ends[[self._column(other) for other in table.index], :, column]
+        shifts = np.subtract(self._values(name, ends.ravel()), self._values(name, self.best[[column]]))
+        table[["down", "up"]] = shifts = shifts.reshape(-1, 2).astype(float)
+        return table.iloc[np.argsort(-np.abs(shifts).max(1), kind="stable")]
+
     def log_prob(self, params: Mapping[str, Any]) -> "Tensor":
-        return self._model.at(self.space, params)
+        return self.fitter.model.at(self.space, params)
 
     @cached_property
-    def _model(self) -> "Model":
-        from advopt.inference.model import Model  # here, since it imports torch
+    def fitter(self) -> "Fitter":
+        if self.live is not None:
+            return self.live
+        if not self.state:
+            raise StoreError(
+                "this needs the model, which holds your functions and so is not stored or copied with a "
+                "result. Repeat the finished call of calibrate, with its directory: that gives the model "
+                "back, with no new simulation"
+            )
+        from advopt.inference.fitter import Fitter  # here, since they import torch
+        from advopt.inference.model import Model
 
-        return Model.restore(self.state)
+        return Fitter(Model.restore(self.state), self.space, self.draws, self.best)
 
     def _column(self, name: str, ordered: bool = False) -> int:
         if name not in self.space.names:
@@ -101,7 +136,7 @@ class Posterior:
 
     def stored(self) -> dict[str, Any]:
         """For JSON: the space as a config has it, and the arrays as a NumPy archive in base 64."""
-        arrays = {"draws": self.draws, "best": self.best}
+        arrays = {"draws": self.draws, "best": self.best, "ends": self.ends, "priors": self.priors}
         arrays |= {f"profile {index}": rows for index, rows in enumerate(self.profiles)}
         np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays, **self.state)
         specs = self.space.parameters | self.space.fixed
@@ -112,7 +147,19 @@ class Posterior:
     def restore(cls, stored: Mapping[str, Any]) -> "Posterior":
         space, arrays = Space(stored["space"]), dict(np.load(io.BytesIO(base64.b64decode(stored["arrays"]))))
         profiles = [arrays.pop(f"profile {index}") for index in range(len(space))]
-        return cls(space, arrays.pop("draws"), arrays.pop("best"), profiles, arrays)
+        draws, best, ends, priors = map(arrays.pop, ("draws", "best", "ends", "priors"))
+        return cls(space, draws, best, profiles, ends, priors, arrays)
+
+
+def crossings(profile: np.ndarray, height: float, discrete: bool) -> np.ndarray:
+    """The two outermost coordinates at which a profile's root reaches a height; infinite if it does not."""
+    units, roots, ends = profile[:, 0], np.sqrt(profile[:, 1]), np.array([-np.inf, np.inf])
+    for side, way in enumerate((-1, 1)):
+        last = np.flatnonzero(roots <= max(height, roots.min()))[::way][-1]
+        if 0 <= last + way < len(units):
+            pair = [last, last + way * (not discrete)]
+            ends[side] = np.interp(height, roots[pair], units[pair])
+    return ends
 
 
 def _written(parameter: Any) -> Any:

@@ -61,11 +61,11 @@ class Result:
         valid: False when the numbers should not be trusted.
         flags: What to know before using the numbers, in plain words.
         history: One Step per round.
-        simulation_share: The share of the variance that more simulated events would remove.
+        simulation_share: The share of the variance that more simulated or stored events would remove.
         failures: Each failed call of the simulator: its params, events, seed, cause and detail.
         comparison: In a fit to histograms, each table beside the fitted simulation, and their chi-squared.
         ranges: The bounds within which each real parameter was fitted.
-        posterior: What `sample`, `mode`, `interval`, `profile` and `log_prob` answer from.
+        posterior: What `sample`, `mode`, `interval`, `profile` and the other methods answer from.
         channels: In a fit to channels, each one's data beside its processes.
     """
 
@@ -113,6 +113,20 @@ class Result:
         return self._posterior.log_prob(params)
 
     @property
+    def pulls(self) -> "DataFrame":
+        """For each parameter with a prior, in that prior's standard deviations: how far the best fit lies
+        from its mean (`pull`), and the standard deviation after the fit (`constraint`)."""
+        return self._posterior.pulls().dropna()
+
+    def impacts(self, name: str) -> "DataFrame":
+        """How far the best fit of `name` moves with each other parameter, the largest first.
+
+        That parameter is held at its lower (`down`) or upper (`up`) profile error, and the rest are refitted.
+        `pull` and `constraint` are as in `pulls`, or NaN without a prior.
+        """
+        return self._posterior.impacts(name)
+
+    @property
     def _posterior(self) -> Posterior:
         if self.posterior is None:
             raise StoreError(
@@ -125,6 +139,19 @@ class Result:
         fixed = self.posterior is not None and name in self.posterior.space.fixed
         return format_value(self.params[name], self.errors[name]) + " (fixed)" * fixed
 
+    def _channels(self) -> list[str]:
+        """A line for each, with its observed and expected counts."""
+        width, lines = max(len(channel.name) for channel in self.channels), []
+        for channel in self.channels:
+            parts = " + ".join(f"{name} {_count(count)}" for name, count in channel.expected.items())
+            total = _count(sum(channel.expected.values()))
+            observed = "tables" if channel.observed is None else f"{_count(channel.observed)} observed"
+            expected = f", {total} expected" + f" ({parts})" * (len(channel.expected) > 1)
+            lines.append(
+                f"{channel.name:<{width}}  {observed}{expected * bool(parts)}; p = {channel.p_value:.2g}"
+            )
+        return lines
+
     def __repr__(self) -> str:
         width = max(len("parameter"), *map(len, self.params))
         rows = [f"{name:<{width}}  {self._value(name)}" for name in self.params]
@@ -135,6 +162,7 @@ class Result:
                 *rows,
                 "",
                 *([repr(self.comparison), ""] if self.comparison else []),
+                *([*self._channels(), ""] if self.channels else []),
                 f"fit test  p = {self.p_value:.2g}",
                 f"cost      {self.events:,} simulated events",
                 f"limit     {self.limit}",
@@ -150,6 +178,8 @@ class Result:
         colour, verdict = ("#1a7f37", "Valid.") if self.valid else ("#cf222e", "NOT VALID.")
         style = f"border-left: 4px solid {colour}; padding: 0 1em"
         tables = f"<pre>{escape(repr(self.comparison))}</pre>" if self.comparison else ""
+        if self.channels:
+            tables += "<pre>" + escape("\n".join(self._channels())) + "</pre>"
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">'
             f"<table><thead><tr><th>parameter</th><th>value ± error</th></tr></thead>{cells}</table>"
@@ -164,7 +194,8 @@ class Result:
         """Which sample limits the precision, in words."""
         sample = "simulated" if self.simulation_share > 0.5 else "observed"
         gain = 1 - math.sqrt(1 - self.simulation_share / 2)
-        return f"the {sample} sample; twice the budget would shrink the errors by about {gain:.0%}"
+        more = "the budget" if self.events else "the stored events"
+        return f"the {sample} sample; twice {more} would shrink the errors by about {gain:.0%}"
 
     def save(self, path: str | Path) -> None:
         """Write JSON, replacing the file only once the new one is whole."""
@@ -190,6 +221,10 @@ class Result:
             fields["posterior"] = Posterior.restore(fields["posterior"])
         fields["channels"] = [Yields.restore(channel) for channel in fields.get("channels", [])]
         return cls(**fields)
+
+
+def _count(count: float) -> str:
+    return f"{count:,.0f}" if abs(count) >= 100 else f"{count:.3g}"
 
 
 def format_value(value: Any, error: float | None) -> str:

@@ -1,0 +1,85 @@
+"""Maxima of a model's penalized likelihood: for the observed data, or for many other data sets at once.
+
+Other data are a tensor (n, k) for each term, and last the tilts (n, d) of the priors: see `Prior.scores`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from advopt import seeds
+from advopt.inference.ascent import Density, ascend
+from advopt.inference.model import Model
+from advopt.space import Space
+
+SLIDES = 100  # random steps, which follow a constraint's boundary where a gradient only runs into it
+BATCH = 4096  # points evaluated at once, which bounds the memory of their gradients
+
+
+class Fitter:
+    """Points are in the unit cube, but a periodic coordinate lies within half a turn of the centre's.
+
+    Args:
+        draws: From the posterior, shape (n, d). They give the fits their scales and their starts.
+        barrier: Minus infinity at points that are forbidden, and zero at the others.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        space: Space,
+        draws: np.ndarray,
+        centre: np.ndarray,
+        barrier: Density | None = None,
+    ) -> None:
+        self.model, self.space, self.barrier = model, space, barrier
+        self.low = torch.from_numpy(space.periodic * (centre - 0.5))
+        self.draws, self.real = self.inside(torch.from_numpy(draws)), torch.from_numpy(space.levels == 0)
+
+    def inside(self, points: Tensor) -> Tensor:
+        return points.clamp(self.low, self.low + 1)
+
+    def wrap(self, points: Tensor) -> Tensor:
+        return torch.where(self.model.prior.periodic, points % 1, points)
+
+    def others(self, axes: Tensor | int) -> Tensor:
+        """Which coordinates (..., d) are refitted while those of `axes` (...) are held."""
+        return self.real & (torch.as_tensor(axes)[..., None] != torch.arange(len(self.real)))
+
+    def density(self, points: Tensor, *data: Tensor) -> Tensor:
+        """The penalized log likelihood (n,), of the observed data or of a row of other data per point."""
+        if len(points) > BATCH:
+            batches = zip(*(tensor.split(BATCH) for tensor in (points, *data)), strict=True)
+            return torch.cat([self.density(*batch) for batch in batches])
+        wrapped = self.wrap(points)
+        logs = (self.model.observing(data[:-1]) if data else self.model).penalized(wrapped)
+        if data:
+            logs = logs + (data[-1] * self.model.prior.linear(points)).sum(1)
+        return logs + self.barrier(wrapped) if self.barrier else logs
+
+    def maxima(
+        self, starts: Tensor, free: Tensor, data: Sequence[Tensor] = (), floor: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The maxima (n, d) and their log densities, with lower bounds (d,) raised to `floor`."""
+        free, box = free.expand_as(starts), (self.low if floor is None else floor, self.low + 1)
+        if len(starts) > BATCH:
+            batches = zip(*(tensor.split(BATCH) for tensor in (starts, free, *data)), strict=True)
+            found = [self.maxima(some, moving, rows, floor) for some, moving, *rows in batches]
+            return torch.cat([points for points, _ in found]), torch.cat([logs for _, logs in found])
+        if self.space.constraint is not None:
+            starts = self._slide(starts, free, data, box)
+        return ascend(self.density, starts, free, self.draws, box=box, data=data)
+
+    def _slide(
+        self, points: Tensor, free: Tensor, data: Sequence[Tensor], box: tuple[Tensor, Tensor]
+    ) -> Tensor:
+        logs, rng = self.density(points, *data), seeds.generator(0, "slides")
+        for _ in range(SLIDES):
+            first, second = self.draws[rng.integers(len(self.draws), size=(2, len(points)))]
+            lengths = torch.from_numpy(3 * 100 ** -rng.random((len(points), 1)))
+            tried = torch.where(free, (points + lengths * (first - second)).clamp(*box), points)
+            values = self.density(tried, *data)
+            points, logs = tried.where((values > logs)[:, None], points), values.maximum(logs)
+        return points
