@@ -72,6 +72,29 @@ class Fitter:
             starts = self._slide(starts, free, data, box)
         return ascend(self.density, starts, free, self.draws, box=box, data=data)
 
+    def highest(
+        self, starts: Tensor, free: Tensor, data: Sequence[Tensor] = (), floor: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """As `maxima`, but the highest from several starts (m, n, d) for each data set."""
+        tries, rows = len(starts), torch.arange(starts.shape[1])
+        points, logs = self.maxima(starts.flatten(0, 1), free, [own.repeat(tries, 1) for own in data], floor)
+        logs, chosen = logs.view(tries, -1).max(0)
+        return points.view_as(starts)[chosen, rows], logs
+
+    def promising(self, candidates: Tensor, data: Sequence[Tensor], tries: int = 1) -> Tensor:
+        """Starts (tries, n, d): for each data set, the best of some points (c, d)."""
+        logs = candidates.new_empty(len(candidates), len(data[0]) if data else 1)
+        for row, point in enumerate(candidates):
+            logs[row] = self.density(point[None], *data).nan_to_num(-torch.inf)
+        return candidates[logs.topk(min(tries, len(candidates)), dim=0).indices]
+
+    def information(self, points: Tensor, ridge: float = 1.0) -> Tensor:
+        """Fisher's (n, d, d), with the priors'. The ridge keeps errors within the range."""
+        prior, size = self.model.prior, len(self.real)
+        total = (prior.scores(points)[1] * prior.stretch(points).square()).diag_embed()
+        total = sum((term.information(self.wrap(points)) for term in self.model.channels), total)
+        return total * (self.real & self.real[:, None]) + ridge * torch.eye(size)
+
     def _slide(
         self, points: Tensor, free: Tensor, data: Sequence[Tensor], box: tuple[Tensor, Tensor]
     ) -> Tensor:

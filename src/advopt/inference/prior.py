@@ -97,19 +97,22 @@ class Prior(nn.Module):
         """Coordinates (..., d) that are linear in the own units of the parameters with priors."""
         return torch.where(self.slopes > 0, (points * self.slopes).exp(), points)
 
-    def scores(self, point: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the variance (d,) of the tilts, if a point (d,) is the truth.
+    def stretch(self, points: Tensor) -> Tensor:
+        """The derivatives (..., d) of `linear`."""
+        return torch.where(self.slopes > 0, self.slopes * self.linear(points), 1)
+
+    def scores(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the variance (..., d) of the tilts, if a point (..., d) is the truth.
 
         A prior stands for an auxiliary measurement. Another outcome of it adds tilts × `linear` to the log
         prior. The whole slope at the truth is a score, so its mean is zero and its variance is the curvature.
         That is exact for a normal prior. Where a prior has no curvature, its squared slope stands in.
         """
         with torch.enable_grad():
-            point = point.detach().clamp(0, 1).where(~self.periodic, point.detach()).requires_grad_()
-            stretch = torch.where(self.slopes > 0, self.slopes * self.linear(point), 1)
-            total = self.penalty(point[None])[0] + 0 * point.square().sum()
-            slopes = torch.autograd.grad(total, point, create_graph=True)[0] / stretch
-            curvatures = -torch.autograd.grad(slopes.sum(), point)[0] / stretch.detach()
+            points = points.detach().requires_grad_()
+            total = self.penalty(points[None]).sum() + 0 * points.square().sum()
+            slopes = torch.autograd.grad(total, points, create_graph=True)[0] / self.stretch(points)
+            curvatures = -torch.autograd.grad(slopes.sum(), points)[0] / self.stretch(points.detach())
         squares = slopes.detach().square()
         return -slopes.detach(), torch.where(curvatures > 1e-3 * squares, curvatures, squares)
 

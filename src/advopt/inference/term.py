@@ -28,7 +28,7 @@ class Term(nn.Module, ABC):
 
     @abstractmethod
     def observing(self, data: Tensor) -> Self:
-        """The same term for other data: (k,), or (n, k) with a row for each of the n points it is given."""
+        """The same term for other data: (k,), or (n, k) for as many points or for a single one."""
 
     @abstractmethod
     def skewness(self, point: Tensor, direction: Tensor) -> Tensor:

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
 from advopt import seeds
 from advopt.errors import InputError, StoreError
+from advopt.result.toys import Toys
 from advopt.space import Choice, Integer, Real, Space
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from advopt.inference.fitter import Fitter
+    from advopt.inference.hypotheses import Hypotheses
+
+Calculator = Literal["auto", "asymptotic", "toys"]
 
 RISE = "-2 delta log L"  # the second column of a profile
 
@@ -104,6 +108,49 @@ class Posterior:
 
     def log_prob(self, params: Mapping[str, Any]) -> "Tensor":
         return self.fitter.model.at(self.space, params)
+
+    def limits(
+        self, name: str, level: float, null: float | None, calculator: str, seed: int, expected: bool
+    ) -> list[float]:
+        from advopt.inference.limits import upper_limits
+
+        units = upper_limits(
+            self._tests(name, null, calculator), level, expected, calculator, seeds.checked(seed)
+        )
+        return np.where(np.isfinite(units), self._values(name, np.clip(units, 0, 1)), np.inf).tolist()
+
+    def significance(self, name: str, null: float | None, calculator: str, seed: int) -> float:
+        from advopt.inference.significance import significance
+
+        return significance(self._tests(name, null, calculator), calculator, seeds.checked(seed))
+
+    def toys(self, n: int, seed: int, truth: Mapping[str, Any] | None) -> Toys:
+        from advopt.inference.toys import run_toys
+
+        if not isinstance(n, int | np.integer) or n < 2:
+            raise InputError(f"the number of toys must be a whole number of at least 2, got {n!r}")
+        if not isinstance(truth, Mapping | None):
+            raise InputError(f"the truth maps parameter names to values, such as {{'mu': 1}}; got {truth!r}")
+        rng = seeds.generator(seeds.checked(seed), "toys")
+        return run_toys(self.fitter, self.best, truth or {}, int(n), rng)
+
+    def _tests(self, name: str, null: float | None, calculator: str) -> "Hypotheses":
+        from advopt.inference.hypotheses import Hypotheses
+
+        column, parameter = self._column(name), self.space.parameters[name]
+        if not isinstance(parameter, Real) or parameter.periodic:
+            raise InputError(f"{name!r} must be real and not periodic for this; see `profile` or `sample`")
+        if calculator not in get_args(Calculator):
+            raise InputError(f"the calculator is one of {get_args(Calculator)}, got {calculator!r}")
+        low, high = parameter.low, parameter.high
+        if null is None:
+            null = 0 if low <= 0 < high else low
+        if not (isinstance(null, int | float | np.number) and low <= null < high):
+            raise InputError(
+                f"the null value of {name!r} must lie in its range, from {low:g} to below {high:g}, and is "
+                f"{null!r}. Pass another as null=, or widen the range"
+            )
+        return Hypotheses(self.fitter, self.best, column, parameter.encode(float(null)))
 
     @cached_property
     def fitter(self) -> "Fitter":

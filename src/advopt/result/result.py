@@ -12,7 +12,8 @@ import numpy as np
 
 from advopt.data.histograms import Comparison
 from advopt.errors import InputError, StoreError
-from advopt.result.posterior import Posterior
+from advopt.result.posterior import Calculator, Posterior
+from advopt.result.toys import Toys
 from advopt.result.yields import Yields
 
 if TYPE_CHECKING:
@@ -97,8 +98,7 @@ class Result:
         self, name: str, level: float = ONE_SIGMA, kind: Literal["posterior", "profile"] = "posterior"
     ) -> tuple[float, float]:
         """The posterior's central interval; or with "profile", that of the profile likelihood, as MINOS's."""
-        if not (isinstance(level, float | np.floating) and 0 < level < 1):
-            raise InputError(f"the level is a probability between 0 and 1, such as 0.95; got {level!r}")
+        _check_level(level)
         if kind not in ("posterior", "profile"):
             raise InputError(f"the kind of interval is 'posterior' or 'profile', got {kind!r}")
         posterior = self._posterior
@@ -111,6 +111,62 @@ class Result:
     def log_prob(self, params: Mapping[str, Any]) -> "Tensor":
         """The log likelihood plus the given log priors, up to a constant. It is differentiable."""
         return self._posterior.log_prob(params)
+
+    def upper_limit(
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        null: float | None = None,
+        calculator: Calculator = "auto",
+        seed: int = 0,
+    ) -> float:
+        """The observed CLs limit.
+
+        Args:
+            null: The value with no signal. By default it is 0, or else the lower end of the range.
+            calculator: "auto" takes toys where there are too few events for the asymptotic formulas.
+            seed: Of the toys.
+        """
+        _check_level(level)
+        (limit,) = self._posterior.limits(name, level, null, calculator, seed, expected=False)
+        if math.isinf(limit):
+            raise InputError(
+                f"no value of {name!r} in its range is excluded at {100 * level:g}%, so the limit lies above "
+                "it. Raise the upper end of the range, and fit again"
+            )
+        return limit
+
+    def expected_limits(
+        self,
+        name: str,
+        level: float = 0.95,
+        *,
+        null: float | None = None,
+        calculator: Calculator = "auto",
+        seed: int = 0,
+    ) -> list[float]:
+        """The limits expected with no signal, from −2 to 2 sigma. Those above the range are infinite."""
+        _check_level(level)
+        return self._posterior.limits(name, level, null, calculator, seed, expected=True)
+
+    def significance(
+        self, name: str, null: float = 0, *, calculator: Calculator = "auto", seed: int = 0
+    ) -> float:
+        """Of an excess over the null value, in standard deviations; 0 if there is none.
+
+        If another parameter, such as a mass, means nothing under the null, then toys give the global
+        significance, and "asymptotic" gives the local one.
+        """
+        return self._posterior.significance(name, null, calculator, seed)
+
+    def toys(self, n: int = 300, seed: int = 0, truth: Mapping[str, Any] | None = None) -> Toys:
+        """Check bias and coverage, by fitting toy data. Nothing is simulated.
+
+        Args:
+            truth: Values of some parameters. The others are drawn from their priors, or lie at the best fit.
+        """
+        return self._posterior.toys(n, seed, truth)
 
     @property
     def pulls(self) -> "DataFrame":
@@ -221,6 +277,11 @@ class Result:
             fields["posterior"] = Posterior.restore(fields["posterior"])
         fields["channels"] = [Yields.restore(channel) for channel in fields.get("channels", [])]
         return cls(**fields)
+
+
+def _check_level(level: float) -> None:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise InputError(f"the level is a probability between 0 and 1, such as 0.95; got {level!r}")
 
 
 def _count(count: float) -> str:
