@@ -173,3 +173,42 @@ def test_alpha_s_is_recovered():
     assert result.valid
     assert abs(result.params[ALPHA] - 0.15) < SIGMAS * result.errors[ALPHA]
     assert result.errors[ALPHA] < 0.002
+
+
+JETS = {"Beams:eCM": 1000, "HardQCD:all": True, "PhaseSpace:pTHatMin": 50, "HadronLevel:all": False}
+JETS |= {f"PartonLevel:{step}": False for step in ("ISR", "FSR", "MPI")}
+BIASED = {"PhaseSpace:bias2Selection": True, "PhaseSpace:bias2SelectionPow": 2}
+
+
+def sigma_gen(settings, params):
+    """Pythia's own cross section in pb, to better than 0.5%."""
+    pythia = Pythia(hard_pt, settings | {"PartonLevel:all": False})._start(params, seed=3)
+    for _ in range(20_000):
+        pythia.next()
+    return 1e9 * pythia.infoPython().sigmaGen()
+
+
+def hard_pt(particles):
+    final = particles[abs(particles.status) == 23]
+    return final.sum(np.hypot(final.px, final.py)) / 2
+
+
+@pytest.mark.parametrize(("unit", "per_pb", "mass"), [("pb", 1, 91.2), ("nb", 1e-3, 89.0)])
+def test_the_mean_weight_of_a_small_call_is_the_cross_section(unit, per_pb, mass):
+    settings = dict(SETTINGS) | {"HadronLevel:all": False}
+    events = generate(Pythia(hard_pt, settings, cross_section=unit), {"23:m0": mass}, n=5)
+    expected = sigma_gen(settings, {"23:m0": mass})
+    assert events.weights.mean() == pytest.approx(per_pb * expected, rel=SIGMAS * 0.015)
+
+
+@pytest.mark.parametrize("bias", [{}, BIASED])
+def test_weights_give_the_cross_section_after_a_cut(bias):
+    simulator = Pythia(lambda p: (pt := hard_pt(p))[pt > 65], JETS | bias, cut=True, cross_section="pb")
+    weights = generate(simulator, n=1500).weights
+    error = np.hypot(np.linalg.norm(weights), 0.01 * weights.sum())
+    assert abs(weights.sum() - 1500 * sigma_gen(JETS | {"PhaseSpace:pTHatMin": 65}, {})) < SIGMAS * error
+
+
+def test_a_cross_section_needs_a_known_unit():
+    with pytest.raises(InputError, match="is a unit"):
+        Pythia(hard_pt, JETS, cross_section="barn")

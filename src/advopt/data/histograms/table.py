@@ -35,6 +35,7 @@ class Histogram:
         normalization: "event" for entries per event. "area" if only the shape counts. "mean" for a single
             value that is the observable's mean per event, or that of its sum if it is a list. Counts
             are a shape with a free total, or under "event" the entries of one event. A mean is no count.
+            "absolute", in a channel with rates, for counts or cross sections: rate times entries per event.
         density: Whether the values are divided by the bins' widths. It is required where it matters, unless
             the values show it: by adding up to 1 in a table of shapes, or by being counts.
         observable: The simulator's column, by name or position. By default, its only one, or else the one
@@ -198,7 +199,8 @@ class Histogram:
             if self.area > 1 + FAR + CERTAIN * error:
                 raise InputError(
                     f"the table {self.name!r} holds {self.area:.4g} entries per event, but its observable is "
-                    "one number per event; check its `normalization` and `density`"
+                    "one number per event; check its `normalization` and `density`. For counts or cross "
+                    "sections, use 'area' to fit their shape, or 'absolute' in a Channel with rates"
                 )
 
     def entries(self, column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

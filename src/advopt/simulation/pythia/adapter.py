@@ -4,7 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence, Sized
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from advopt.space import Choice, Params, Real, Space
 
 BATCH = 500  # events in memory at a time; larger batches lose more to page faults than they save in overhead
 ATTEMPTS = 2.0  # tries per event; in its default mode `nextBatch` drops failed events silently
+PER_MILLIBARN = {"mb": 1.0, "nb": 1e6, "pb": 1e9, "fb": 1e12}
+# Pythia's estimate of a cross section is noisy, and from few events biased. So each call makes this many hard
+# processes for each of its events, and at least so many, without the showers that take the time.
+HARD_PER_EVENT, FEWEST_HARD = 10, 2000
 
 
 class Pythia:
@@ -29,6 +33,8 @@ class Pythia:
         settings: Fixed settings, by name or as the lines of a card. They override the card.
         card: A .cmnd file.
         cut: Whether `features` leaves out the events that fail a selection. `WithCut` says the same.
+        cross_section: A unit. The mean weight per generated event is then the cross section in that unit, so
+            a process's `rate` is the integrated luminosity.
     """
 
     def __init__(
@@ -37,9 +43,14 @@ class Pythia:
         settings: Mapping[str, Any] | Sequence[str] = (),
         card: str | Path | None = None,
         cut: bool = False,
+        cross_section: Literal["fb", "pb", "nb", "mb"] | None = None,
     ) -> None:
         import_extra("awkward", "pythia")
-        self.features, self.cut = features, cut
+        if cross_section not in (None, *PER_MILLIBARN):
+            raise InputError(
+                f"`cross_section` is a unit, one of {list(PER_MILLIBARN)}; got {cross_section!r}"
+            )
+        self.features, self.cut, self.cross_section = features, cut, cross_section
         if isinstance(settings, Mapping):
             given = [commands.setting(name, value) for name, value in settings.items()]
         else:
@@ -50,7 +61,7 @@ class Pythia:
         cards.configured(self.settings)
 
     def identity(self) -> Any:
-        return self.features, self.settings
+        return self.features, self.settings, *filter(None, [self.cross_section])
 
     def check_space(self, space: Space) -> None:
         """Refuse names and values that Pythia would refuse, or would replace with its own."""
@@ -80,7 +91,21 @@ class Pythia:
             batch = pythia.nextBatch(min(BATCH, n - done), ATTEMPTS)
             particles = Particles.from_batch(batch, pythia.particleData)
             parts += self._measured(particles, batch.info.weights[:, 0].to_numpy(), arguments)
-        return Samples.concatenate(parts) if parts else Samples(np.zeros(0))
+        samples = Samples.concatenate(parts) if parts else Samples(np.zeros(0))
+        if self.cross_section is None or not samples:
+            return samples
+        info = pythia.infoPython()
+        unit = PER_MILLIBARN[self.cross_section] * info.nAccepted() / info.nSelected()  # showers may veto
+        scale = unit * self._millibarns(params, max(HARD_PER_EVENT * n, FEWEST_HARD), integer_seed(rng))
+        return Samples(samples.values, scale * samples.event_weights, samples.columns)
+
+    def _millibarns(self, params: Params, events: int, seed: int) -> float:
+        """The cross section of the hard process, over the mean weight of its events."""
+        pythia = self._start(params, seed, ("PartonLevel:all", "off"))
+        for _ in range(events):
+            pythia.next()
+        info = pythia.infoPython()
+        return info.sigmaGen() * info.nAccepted() / info.weightSum()
 
     def _measured(self, particles: Particles, weights: np.ndarray, arguments: Params) -> list[Samples]:
         """The events that `features` keeps, with Pythia's weights."""
@@ -97,10 +122,10 @@ class Pythia:
         weights = weights[: len(part)] * part.event_weights
         return [Samples(part.values, None if (weights == 1).all() else weights, part.columns)]
 
-    def _start(self, params: Params, seed: int) -> Any:
+    def _start(self, params: Params, seed: int, *more: commands.Setting) -> Any:
         fitted = [commands.setting(*entry) for entry in params.items() if entry[0] not in self._arguments]
         pythia = cards.configured(
-            [*self.settings, *fitted, ("Random:setSeed", "on"), ("Random:seed", str(seed))]
+            [*self.settings, *fitted, *more, ("Random:setSeed", "on"), ("Random:seed", str(seed))]
         )
         if not pythia.init():
             raise InputError(
