@@ -88,7 +88,7 @@ def calibrate(
     """
     policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds)
     parameters = Space(space or {}, constraint)
-    data, producers = _declared(simulator, observed, weights, channels, parameters)
+    data, producers = declared(parameters, simulator, observed, weights, channels)
     analysis = data if isinstance(data, Analysis) else None
     _, budget, seed, method = check_settings(parameters, budget, seed, method, reuse, analysis)
     _check_method(method, data, parameters)
@@ -156,8 +156,8 @@ def calibrate(
         return _noted(result, checks, run.damage if run else [])
 
 
-def _declared(
-    simulator: Any, observed: Any, weights: Any, channels: Any, space: Space
+def declared(
+    space: Space, simulator: Any = None, observed: Any = None, weights: Any = None, channels: Any = None
 ) -> tuple[Samples | Histograms | Analysis, list[Producer]]:
     """What the method is given, and the simulators. One plain simulator alone is the short form."""
     short = {"simulator": simulator, "observed": observed, "weights": weights}

@@ -8,6 +8,7 @@ import numpy as np
 
 from advopt.analysis.channel import Channel
 from advopt.analysis.checks import ProcessCheck
+from advopt.analysis.overlap import refuse_shared
 from advopt.analysis.process import Process
 from advopt.analysis.trials import survey
 from advopt.data.samples import Samples
@@ -29,6 +30,7 @@ class Analysis:
         names = [channel.name for channel in self.channels]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two channels are named {repeated[0]!r}; give each its own name")
+        refuse_shared(self.channels)
         points = survey(space)
         self._checks = [ProcessCheck(c, p, space, points) for c in self.channels for p in c.processes]
         self.simulated: list[Process] = []
@@ -68,9 +70,15 @@ class Analysis:
             names = None if (told := self._told(process)) == self.space.all_names else told
             assert process.simulator is not None
             inspect = partial(_inspect, checks)
-            served = list(dict.fromkeys(check.process.name for check in checks if check.process.name))
+            served = list(dict.fromkeys(map(self._address, checks)))
             producers.append(Producer(process.simulator, None, names, checks[0].label, True, inspect, served))
         return producers
+
+    def _address(self, check: ProcessCheck) -> str:
+        """A process's name, after that of its channel if another simulator's process has it too."""
+        name, owner = check.name, self.owner(check.process)
+        rivals = (self.owner(other.process) for other in self._checks if other.name == name)
+        return name if set(rivals) <= {owner, None} else f"{check.channel.name}/{name}"
 
     def _told(self, process: Process) -> list[str]:
         return [name for name in self.space.all_names if process.params is None or name in process.params]

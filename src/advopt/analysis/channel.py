@@ -95,8 +95,8 @@ class Channel:
 
     def _cut(self, events: Samples) -> Samples:
         stored = [process.stored for process in self.processes if process.stored is not None]
-        if not len(events) and events.event_shape == (1,) and not events.columns and stored:
-            events = stored[0][:0] if stored[0].event_shape != (1,) else events  # `[]` has no width
+        if not len(events) and events.event_shape == (1,) and not events.columns:
+            events = self._blank(stored)
         for source in stored:
             if not events.columns and _by_position(source, events):
                 events = Samples(events.values, events.weights, source.columns)
@@ -105,6 +105,14 @@ class Channel:
         if not events.is_rows:
             raise InputError(f"`where` {ROWS}, but the observed ones are {events.kind}")
         return events[self.passes(events.observables(), "the observed events")]
+
+    def _blank(self, stored: list[Samples]) -> Samples:
+        """`[]` does not show its columns. They are the stored events' common ones, or else the cut's."""
+        if stored and not (stored[0].is_rows and stored[0].columns):
+            return Samples(stored[0].values[:0], None, stored[0].columns)
+        names = list(stored[0].columns or ()) if stored else self.selection.names if self.selection else []
+        names = [n for n in dict.fromkeys(names) if all(n in (s.columns or [n]) for s in stored)]
+        return Samples(np.zeros((0, len(names) or 1)), None, names or None)
 
 
 def _listed(processes: Any) -> list[Process]:

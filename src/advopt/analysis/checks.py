@@ -33,7 +33,7 @@ class ProcessCheck:
 
     def __init__(self, channel: Channel, process: Process, space: Space, points: np.ndarray) -> None:
         self.channel, self.process, self.space, self.points = channel, process, space, points
-        self.label = channel.title(process)
+        self.label, self.name = channel.title(process), channel.labels[channel.processes.index(process)]
         self.read: dict[str, set[str]] = {"rate": set(), "weight": set(), "transform": set()}
 
     def before_simulating(self) -> None:
@@ -136,7 +136,10 @@ class ProcessCheck:
         try:
             observed.check(samples) if isinstance(observed, Histograms) else samples.matching(observed)
         except InputError as error:
-            raise InputError(f"its events do not match the observed data: {error}") from None
+            hint = (
+                "" if len(observed) else "; give no events as an empty frame or array with the right columns"
+            )
+            raise InputError(f"its events do not match the observed data: {error}{hint}") from None
 
     def _check_rows(self, source: Samples | None) -> None:
         users = {"weight": self.process.weight, "transform": self.process.transform}

@@ -25,7 +25,7 @@ class Producer:
         label: What messages call it, in a run of channels.
         whole: Keep lists of particles as they come, and do not pack them as the reference's are.
         inspect: Sees its first events, once they are stored, and may raise.
-        processes: The names of those that it serves.
+        processes: The names of those that it serves, which no other producer has.
     """
 
     simulator: Simulator
