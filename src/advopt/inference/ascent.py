@@ -1,7 +1,7 @@
 """Many local maxima of a log density in a box at once, by BFGS with gradients from autograd.
 
 Each step maximizes a quadratic model within the bounds, and Powell's damping keeps that model concave
-(Nocedal and Wright 2006, sections 16.5 and 18.3).
+(Nocedal and Wright 2006).
 """
 
 from collections.abc import Callable, Sequence

@@ -24,6 +24,7 @@ class Fitter:
     Args:
         draws: From the posterior, shape (n, d). They give the fits their scales and their starts.
         barrier: Minus infinity at points that are forbidden, and zero at the others.
+        tilts: Of the priors (d,), that go with the observed data.
     """
 
     def __init__(
@@ -33,8 +34,9 @@ class Fitter:
         draws: np.ndarray,
         centre: np.ndarray,
         barrier: Density | None = None,
+        tilts: Tensor | None = None,
     ) -> None:
-        self.model, self.space, self.barrier = model, space, barrier
+        self.model, self.space, self.barrier, self.tilts = model, space, barrier, tilts
         self.low = torch.from_numpy(space.periodic * (centre - 0.5))
         self.draws, self.real = self.inside(torch.from_numpy(draws)), torch.from_numpy(space.levels == 0)
 
@@ -55,8 +57,8 @@ class Fitter:
             return torch.cat([self.density(*batch) for batch in batches])
         wrapped = self.wrap(points)
         logs = (self.model.observing(data[:-1]) if data else self.model).penalized(wrapped)
-        if data:
-            logs = logs + (data[-1] * self.model.prior.linear(points)).sum(1)
+        if (tilts := data[-1] if data else self.tilts) is not None:
+            logs = logs + (tilts * self.model.prior.linear(points)).sum(1)
         return logs + self.barrier(wrapped) if self.barrier else logs
 
     def maxima(
@@ -83,10 +85,13 @@ class Fitter:
 
     def promising(self, candidates: Tensor, data: Sequence[Tensor], tries: int = 1) -> Tensor:
         """Starts (tries, n, d): for each data set, the best of some points (c, d)."""
-        logs = candidates.new_empty(len(candidates), len(data[0]) if data else 1)
-        for row, point in enumerate(candidates):
-            logs[row] = self.density(point[None], *data).nan_to_num(-torch.inf)
-        return candidates[logs.topk(min(tries, len(candidates)), dim=0).indices]
+        if len(candidates) <= tries:
+            return candidates[:, None].expand(-1, len(data[0]) if data else 1, -1)
+        if data:
+            logs = torch.stack([self.density(point[None], *data) for point in candidates])
+        else:
+            logs = self.density(candidates)[:, None]
+        return candidates[logs.nan_to_num(-torch.inf).topk(tries, dim=0).indices]
 
     def information(self, points: Tensor, ridge: float = 1.0) -> Tensor:
         """Fisher's (n, d, d), with the priors'. The ridge keeps errors within the range."""

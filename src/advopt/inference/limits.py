@@ -27,23 +27,24 @@ MOST_VALUES = 30  # that are tested for one limit; about three are needed
 
 @torch.no_grad()
 def upper_limits(tests: Hypotheses, level: float, expected: bool, calculator: str, seed: int) -> list[float]:
-    """The observed limit or the five expected ones, as coordinates; infinite beyond the range."""
+    """The observed limit or the five expected ones, in own units; infinite beyond the range."""
     point = tests.background if expected else tests.best
     toys = calculator == "toys" or (calculator == "auto" and tests.events(point) < FEW_EVENTS)
-    first = float(tests.fitter.draws[:, tests.axis].quantile(level))
-    scan = _Scan(
-        lambda value: _from_toys(tests, value, seed) if toys else _asymptotic(tests, value),
-        tests.null,
-        tests.scale if expected else max(first, tests.scale),
-    )
+
+    def test(value: float) -> np.ndarray:
+        unit = min(tests.parameter.encode(value), 1.0)
+        return _from_toys(tests, unit, seed) if toys else _asymptotic(tests, unit, not expected)
+
+    first = max(tests.value(tests.scale), -math.inf if expected else float(np.quantile(tests.draws, level)))
+    scan = _Scan(test, tests.value(tests.null), first, tests.parameter.high)
     columns = range(1, 1 + len(BAND)) if expected else [0]
     return [scan.root(column, 1 - level, 0.1 if toys else 0.01) for column in columns]
 
 
-def _asymptotic(tests: Hypotheses, value: float) -> np.ndarray:
-    """log CLs, observed and for the band (Cowan and others 2011, equations 65 and 66)."""
-    (observed,), (point,) = tests.exclusion(value)
-    q, asimov = float(observed), max(float(tests.exclusion(value, tests.asimov(), point)[0]), 1e-12)
+def _asymptotic(tests: Hypotheses, value: float, observed: bool = True) -> np.ndarray:
+    """log CLs: observed, if that is wanted, and for the band (Cowan and others 2011)."""
+    q = tests.observed(value)[0] if observed else 0.0
+    asimov = max(tests.asimov.observed(value)[0], 1e-12)
     reach = math.sqrt(asimov)
     deficits = np.array([math.sqrt(q) - reach if q <= asimov else (q - asimov) / (2 * reach), *-BAND])
     return special.log_ndtr(-deficits - reach) - special.log_ndtr(-deficits)
@@ -51,17 +52,17 @@ def _asymptotic(tests: Hypotheses, value: float) -> np.ndarray:
 
 def _from_toys(tests: Hypotheses, value: float, seed: int) -> np.ndarray:
     """The same from toys. Some are drawn near the observed data, however unlikely either hypothesis is."""
-    (observed,), (point,) = tests.exclusion(value)
+    observed, point = tests.observed(value)
     null, signal = Law.at(tests.fitter, tests.background), Law.at(tests.fitter, point)
     logs = np.concatenate([null.towards(signal, share).log_prob(null.observed[None]) for share in DEFICITS])
     nearest = DEFICITS[np.argmax(logs > logs.max() - 0.25)]
     laws = [null.towards(signal, share) for share in (*SHARES, *3 * [nearest])]
     data, inverse = importance_sample(laws, TOYS, seeds.generator(seed, "limit"))
-    statistics = tests.exclusion(value, null.split(data), point)[0].numpy()
+    statistics = tests.exclusion(point, null.split(data)).numpy()
     order = np.argsort(-statistics)
     falling, weights = statistics[order], [(law.log_prob(data) + inverse)[order] for law in (signal, null)]
     tails = np.logaddexp.accumulate(special.log_softmax(weights, axis=1), axis=1)
-    thresholds = np.array([float(observed), *falling[tails[1].searchsorted(special.log_ndtr(BAND))]])
+    thresholds = np.array([observed, *falling[tails[1].searchsorted(special.log_ndtr(BAND))]])
     last = (-falling).searchsorted(TIE - thresholds, "right") - 1
     logs = tails[0, last] - tails[1, last]
     return logs if last.min() >= 0 else np.where(last >= 0, logs, _asymptotic(tests, value))
@@ -73,8 +74,8 @@ class _Scan:
     It interpolates the z at which 2 Φ(−z) = CLs, since that is about proportional to the signal.
     """
 
-    def __init__(self, test: Callable[[float], np.ndarray], null: float, first: float) -> None:
-        self.test, self.null, self.first = test, null, first
+    def __init__(self, test: Callable[[float], np.ndarray], null: float, first: float, high: float) -> None:
+        self.test, self.null, self.first, self.high = test, null, first, high
         self.heights: dict[float, Sequence[float]] = {null: [0.0] * (1 + len(BAND))}
 
     def root(self, column: int, size: float, tolerance: float) -> float:
@@ -87,10 +88,10 @@ class _Scan:
             values = np.array(sorted(self.heights))
             misses = np.array([self.heights[tested][column] for tested in values]) / target - 1
             if misses[-1] < 0:
-                if values[-1] == 1:
+                if values[-1] >= self.high:
                     return math.inf
                 growth = np.clip(1 / max(1 + misses[-1], 0.1), 1 + tolerance, 3)
-                value = min(self.null + growth * (values[-1] - self.null), 1.0)
+                value = min(self.null + growth * (values[-1] - self.null), self.high)
                 continue
             pair = np.flatnonzero(misses < 0)[-1] + np.arange(2)
             (low, high), value = values[pair], float(np.interp(0, misses[pair], values[pair]))

@@ -23,7 +23,7 @@ FEWEST = 10  # effective toys in the tail, without which it is not resolved
 
 @torch.no_grad()
 def significance(tests: Hypotheses, calculator: str, seed: int) -> float:
-    observed = float(tests.discovery())
+    observed = tests.excess
     root = math.sqrt(observed) if observed > TIE else 0.0
     if calculator == "asymptotic" or not root:
         return root

@@ -114,10 +114,9 @@ class Posterior:
     ) -> list[float]:
         from advopt.inference.limits import upper_limits
 
-        units = upper_limits(
+        return upper_limits(
             self._tests(name, null, calculator), level, expected, calculator, seeds.checked(seed)
         )
-        return np.where(np.isfinite(units), self._values(name, np.clip(units, 0, 1)), np.inf).tolist()
 
     def significance(self, name: str, null: float | None, calculator: str, seed: int) -> float:
         from advopt.inference.significance import significance
