@@ -73,6 +73,17 @@ def test_asymptotic_limits_with_noisy_templates_are_those_of_pyhf():
     assert [result.upper_limit("mu"), *result.expected_limits("mu")] == pytest.approx(pyhf, rel=0.002)
 
 
+@pytest.mark.parametrize("log", [False, True])
+def test_a_log_normal_prior_is_a_normal_measurement_of_the_logarithm(log):
+    prior = stats.lognorm(0.2, scale=np.exp(0.2**2))  # its mode is 1
+    factor = fitted(lambda p: p["s"] + 100 * p["k"], [130], {"s": (0, 200), "k": Real(0.3, 3, log, prior)})
+    power = fitted(lambda p: p["s"] + 100 * (0.2 * p["a"]).exp(), [130], {"s": (0, 200), "a": NUISANCE})
+    assert factor.expected_limits("s") == pytest.approx(power.expected_limits("s"), rel=0.003)
+    assert factor.upper_limit("s", calculator="toys") == pytest.approx(
+        power.upper_limit("s"), rel=0.01 * SIGMAS
+    )
+
+
 def test_toys_give_the_global_significance_of_a_peak_of_unknown_mass():
     places, width = torch.linspace(0, 1, 25, dtype=float), 0.05
 
@@ -113,6 +124,18 @@ def test_profile_intervals_of_counts_hold_at_a_bound_and_across_a_kink(observed,
     result = fitted(lambda p: mean(p["s"]), [observed], {"s": (0, 10)})
     found = result.interval("s", 2 * stats.norm.cdf(height) - 1, "profile")
     assert found == pytest.approx(exact, abs=0.01 * np.ptp(exact))
+
+
+def test_a_prior_narrower_than_its_range_acts_as_bounds():
+    def fit(k):
+        return fitted(lambda p: p["s"] + 100 * p["k"], [110], {"s": (0, 200), "k": k})
+
+    prior, bounds = fit(Real(0.2, 3, prior=stats.uniform(0.7, 0.6))), fit((0.7, 1.3))
+    assert prior.upper_limit("s") == pytest.approx(bounds.upper_limit("s"), rel=0.002)
+    for name in ("s", "k"):
+        assert prior.interval(name, kind="profile") == pytest.approx(
+            bounds.interval(name, kind="profile"), rel=0.002
+        )
 
 
 def test_thirty_nuisance_parameters_are_profiled():

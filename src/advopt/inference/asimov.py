@@ -17,7 +17,7 @@ def asimov(fitter: Fitter, point: Tensor) -> Fitter:
     prior = fitter.model.prior
     model = Model([_term(term, fitter.wrap(point[None])) for term in fitter.model.channels], prior)
     centre = (fitter.low + 0.5).numpy()
-    return Fitter(model, fitter.space, fitter.draws.numpy(), centre, fitter.barrier, prior.scores(point)[0])
+    return Fitter(model, fitter.space, fitter.draws.numpy(), centre, fitter.barrier, prior.deviates(point)[0])
 
 
 class _Shifted(Readout):

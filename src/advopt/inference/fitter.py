@@ -1,6 +1,6 @@
 """Maxima of a model's penalized likelihood: for the observed data, or for many other data sets at once.
 
-Other data are a tensor (n, k) for each term, and last the tilts (n, d) of the priors: see `Prior.scores`.
+Other data are a tensor (n, k) for each term, and last the tilts (n, d) of the priors: see `Prior.deviates`.
 """
 
 from collections.abc import Sequence
@@ -58,14 +58,15 @@ class Fitter:
         wrapped = self.wrap(points)
         logs = (self.model.observing(data[:-1]) if data else self.model).penalized(wrapped)
         if (tilts := data[-1] if data else self.tilts) is not None:
-            logs = logs + (tilts * self.model.prior.linear(points)).sum(1)
+            logs = logs + (tilts * self.model.prior.deviates(wrapped)[0]).sum(1)
         return logs + self.barrier(wrapped) if self.barrier else logs
 
     def maxima(
         self, starts: Tensor, free: Tensor, data: Sequence[Tensor] = (), floor: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The maxima (n, d) and their log densities, with lower bounds (d,) raised to `floor`."""
-        free, box = free.expand_as(starts), (self.low if floor is None else floor, self.low + 1)
+        free, (low, high) = free.expand_as(starts), self.model.prior.support
+        box = low.maximum(self.low if floor is None else floor), high.minimum(self.low + 1)
         if len(starts) > BATCH:
             batches = zip(*(tensor.split(BATCH) for tensor in (starts, free, *data)), strict=True)
             found = [self.maxima(some, moving, rows, floor) for some, moving, *rows in batches]
@@ -95,10 +96,9 @@ class Fitter:
 
     def information(self, points: Tensor, ridge: float = 1.0) -> Tensor:
         """Fisher's (n, d, d), with the priors'. The ridge keeps errors within the range."""
-        prior, size = self.model.prior, len(self.real)
-        total = (prior.scores(points)[1] * prior.stretch(points).square()).diag_embed()
+        total = self.model.prior.deviates(points)[1].square().diag_embed()
         total = sum((term.information(self.wrap(points)) for term in self.model.channels), total)
-        return total * (self.real & self.real[:, None]) + ridge * torch.eye(size)
+        return total * (self.real & self.real[:, None]) + ridge * torch.eye(len(self.real))
 
     def _slide(
         self, points: Tensor, free: Tensor, data: Sequence[Tensor], box: tuple[Tensor, Tensor]

@@ -47,7 +47,7 @@ class Law:
 
     @classmethod
     def at(cls, fitter: Fitter, point: Tensor) -> "Law":
-        tilts, variances = fitter.model.prior.scores(point)
+        tilts, variances = fitter.model.prior.deviates(point)[0], fitter.model.prior.given.double()
         parts = [_part(term, fitter.wrap(point[None])) for term in fitter.model.channels]
         parts.append((tilts, variances.diag(), 0, torch.zeros_like(tilts)))
         means, covariances, counts, observed = zip(*parts, strict=True)
@@ -87,6 +87,10 @@ class Law:
             cumulative = np.exp(_negative_binomial(values, mean, excess)).cumsum()
             data[:, row] = values[cumulative.searchsorted(levels[:, row] * cumulative[-1])]
         return data
+
+    def observed_among(self, data: np.ndarray, statistics: np.ndarray, default: float) -> float:
+        """The statistic of the toy that equals the observed data, if one does, so that those two tie."""
+        return float(next(iter(statistics[(data == self.observed).all(1)]), default))
 
     def split(self, data: np.ndarray) -> list[Tensor]:
         """Data (n, k) as a `Fitter` takes them."""

@@ -59,6 +59,7 @@ def _from_toys(tests: Hypotheses, value: float, seed: int) -> np.ndarray:
     laws = [null.towards(signal, share) for share in (*SHARES, *3 * [nearest])]
     data, inverse = importance_sample(laws, TOYS, seeds.generator(seed, "limit"))
     statistics = tests.exclusion(point, null.split(data)).numpy()
+    observed = null.observed_among(data, statistics, observed)
     order = np.argsort(-statistics)
     falling, weights = statistics[order], [(law.log_prob(data) + inverse)[order] for law in (signal, null)]
     tails = np.logaddexp.accumulate(special.log_softmax(weights, axis=1), axis=1)

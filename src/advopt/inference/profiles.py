@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from advopt.inference.ascent import MARGIN
 from advopt.inference.domain import Domain
 from advopt.inference.estimate import Estimate
 from advopt.inference.fitter import Fitter
@@ -65,6 +66,9 @@ def _grid(fitter: Fitter, best: Tensor, axis: int) -> Tensor:
     even = torch.linspace(inner[0], inner[-1], 9, dtype=torch.float64)[1:-1]  # for the gaps between basins
     outer = torch.cat([inner[0] - BEYOND * widths[0], inner[-1] + BEYOND * widths[1]])
     grid = torch.cat([inner, even, outer, best[None, axis]]).clamp(fitter.low[axis], fitter.low[axis] + 1)
+    low, high = (ends[axis] for ends in fitter.model.prior.support)
+    edges = torch.stack([low + MARGIN, high - MARGIN])[torch.stack([grid.min() < low, grid.max() > high])]
+    grid = torch.cat([grid, edges])
     return (((grid * levels).floor().clamp(max=levels - 1) + 0.5) / levels if levels else grid).unique()
 
 

@@ -35,7 +35,8 @@ def significance(tests: Hypotheses, calculator: str, seed: int) -> float:
     laws = [null] * math.ceil(len(signals) * NULL_SHARE / (1 - NULL_SHARE)) + signals
     data, inverse = importance_sample(laws, TOYS // len(laws), seeds.generator(seed, "significance"))
     weights = special.log_softmax(null.log_prob(data) + inverse)
-    beyond = tests.discovery(null.split(data)).numpy() >= observed - TIE
+    statistics = tests.discovery(null.split(data)).numpy()
+    beyond = statistics >= null.observed_among(data, statistics, observed) - TIE
     if not beyond.any():
         return root
     tail = special.logsumexp(weights[beyond])
