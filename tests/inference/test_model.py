@@ -76,11 +76,15 @@ def test_a_model_adds_its_terms_and_its_prior_and_has_their_gradient():
 )
 def test_rounds_spend_any_allowed_budget_exactly_and_end_narrow(parameters, surplus, known, most):
     space = Space({f"p{i}": (0, 1) for i in range(parameters)})
-    budget, spent, plans = rounds.smallest_budget(space) + surplus, 0, []
+    budget, spent, plans = (
+        rounds.smallest_budget(space, axes := np.ones((1, len(space)), bool)) + surplus,
+        0,
+        [],
+    )
     while spent < budget:
         left = most and most - len(plans)
         plans.append(
-            rounds.next_round(space, spent, budget, known if spent else rounds.Knowledge(), left=left)
+            rounds.next_round(space, axes, spent, budget, known if spent else rounds.Knowledge(), left=left)
         )
         spent += plans[-1].events
     assert spent == budget and 2 <= len(plans) <= (most or 15)

@@ -75,7 +75,7 @@ def test_a_fit_recovers_a_slope_and_its_held_out_values_know_nothing_of_noise(so
     (fit,) = cross_fit(
         features, targets - targets.mean(0), ones, ones / 600, folds, torch.zeros(100), [solver]
     )
-    assert float(fit.linear.coefficients[0, 0]) == pytest.approx(1, abs=0.1)
+    assert float(fit.linear.mean[0, 0]) == pytest.approx(1, abs=0.1)
     # Cross-validation doubles the variance of this correlation. In sample it would be 0.4.
     assert abs(np.corrcoef(fit.held_out[:, 1], noise)[0, 1]) < SIGMAS * (2 / 600) ** 0.5
 

@@ -44,9 +44,9 @@ def balanced(basins: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A stratified choice: points are halved again and again along their widest axis. Each part gives one."""
-    scaled = points / np.maximum(points.std(axis=0), np.finfo(float).tiny)
+def spread_out(points: np.ndarray, count: int, rng: np.random.Generator, axes: np.ndarray) -> np.ndarray:
+    """A stratified choice: points are halved again and again along the widest of some axes."""
+    scaled = axes * points / np.maximum(points.std(axis=0), np.finfo(float).tiny)
 
     def choose(rows: np.ndarray, wanted: int) -> list[int]:
         if wanted == 1 or len(rows) == 1:

@@ -49,7 +49,7 @@ class Emulator(Fitted):
 
         Returns:
             The emulator of the means times a matrix that shrinks outputs which scatter too much; that matrix;
-            and the matrix (p, n) from the first set's block means to its weights.
+            and for each set, the matrix (p, n) from its block means to its weights.
         """
         coordinates = region(points)
         features = Features.on(coordinates, 1 / variances[0])
@@ -74,7 +74,7 @@ class Emulator(Fitted):
         return (
             emulator,
             torch.block_diag(*(fit.whitening for fit in fits)),
-            fits[0].influence,
+            torch.stack([fit.influence for fit in fits]),
         )
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:

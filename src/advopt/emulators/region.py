@@ -38,8 +38,12 @@ class Region(Fitted):
     choices: Tensor
 
     @classmethod
-    def around(cls, space: Space, points: Tensor, bends: Tensor | None = None) -> "Region":
+    def around(
+        cls, space: Space, points: Tensor, bends: Tensor | None = None, axes: np.ndarray | bool = True
+    ) -> "Region":
+        """With `axes` (d,), it has only those parameters, and ignores the others' coordinates."""
         layout = {name: torch.from_numpy(getattr(space, name)) for name in ("levels", "ordered", "periodic")}
+        layout["ordered"] = torch.from_numpy(space.ordered & axes)
         layout["bends"] = torch.zeros(len(space), dtype=torch.float64) if bends is None else bends
         rising = points.sort(dim=0).values
         gaps, widest = rising.diff(dim=0, append=rising[:1] + 1).max(dim=0)
@@ -54,7 +58,9 @@ class Region(Fitted):
         covariances = torch.stack([own.T @ own / len(own) for own in shifts])
         cells = frame.cells(points)
         choices = [
-            (axis, int(cell)) for axis in np.flatnonzero(~space.ordered) for cell in cells[:, axis].unique()
+            (axis, int(cell))
+            for axis in np.flatnonzero(~space.ordered & axes)
+            for cell in cells[:, axis].unique()
         ]
         region = frame.replace(
             centres=torch.stack([basin.mean(0) for basin in basins]),
@@ -62,6 +68,11 @@ class Region(Fitted):
             choices=torch.tensor(choices, dtype=torch.long).reshape(-1, 2),
         )
         return region.replace(radius=(1.1 * region.distance(points).max()).clamp(min=2 * size**0.5 + MARGIN))
+
+    @property
+    def axes(self) -> Tensor:
+        """Which of the parameters (d,) it has."""
+        return self.ordered.index_fill(0, self.choices[:, 0], True)
 
     def unroll(self, points: Tensor) -> Tensor:
         """To the unit cube of the Gaussians. It is warped, and no periodic range's ends cut the region."""
@@ -96,7 +107,7 @@ class Region(Fitted):
 
     def offers(self, points: Tensor) -> Tensor:
         """Whether all of a point's choices are among the region's."""
-        return self.indicators(points).sum(1) == (~self.ordered).sum()
+        return self.indicators(points).sum(1) == (self.axes & ~self.ordered).sum()
 
     def contains(self, points: Tensor) -> Tensor:
         return (self.distance(points) <= self.radius) & self.offers(points)

@@ -51,10 +51,10 @@ class Estimate:
         centre, draws = space.snap(point[0].numpy()), space.snap(points.numpy())
         return cls(space, centre, draws - space.periodic * (draws - centre).round(), ~basin)
 
-    def distances(self, points: np.ndarray) -> np.ndarray:
-        """Of points (n, d) from the estimate, in standard deviations of its own basin."""
+    def distances(self, points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Of points (n, d) from the estimate along some axes, in standard deviations of its own basin."""
         own, offsets = self.draws[~self.rivals] - self.point, points - self.point
-        offsets -= self.space.periodic * offsets.round()
+        own, offsets = own[:, axes], (offsets - self.space.periodic * offsets.round())[:, axes]
         covariance = own.T @ own / len(own)
         covariance += np.diag(1e-9 * covariance.diagonal() + 1e-24)
         return np.sqrt(np.sum(offsets.T * np.linalg.solve(covariance, offsets.T), axis=0))

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from advopt import seeds
 from advopt.inference.estimate import RIVAL_SHARE, Estimate
-from advopt.inference.fit import Fit
+from advopt.inference.learner import Fit
+from advopt.inference.noise import total_information
 from advopt.inference.prior import Prior
+from advopt.inference.response import Response
 from advopt.result import format_value
 from advopt.simulation.source import Block
 from advopt.simulation.store import Failure
@@ -30,19 +31,20 @@ class Flag:
     invalidates: bool
 
 
-def raise_flags(estimate: Estimate, prior: Prior, fit: Fit | None, test: FitTest) -> list[Flag]:
+def raise_flags(estimate: Estimate, prior: Prior, fits: Sequence[Fit], test: FitTest) -> list[Flag]:
     """Everything that is wrong or notable, the gravest first."""
     space, own = estimate.space, estimate.draws[~estimate.rivals]
     names, spread = np.array(space.names), own.std(axis=0)
-    free = space.ordered & (np.maximum(spread, _tangent_spread(estimate, prior, fit)) > UNCONSTRAINED)
+    free = space.ordered & (np.maximum(spread, _tangent_spread(estimate, prior, fits)) > UNCONSTRAINED)
+    free[prior.owners] = False  # it is known beforehand
     pressed = (
         (space.levels == 0)
         & ~space.periodic
         & ~free
         & (np.minimum(estimate.point, 1 - estimate.point) < AT_BOUND * spread)
     )
-    flags = []
-    if fit and not _converged(estimate, fit):
+    flags = [Flag(text, True) for fit in fits for text in fit.warnings]
+    if not all(_converged(estimate, response) for fit in fits for response in fit.responses.values()):
         flags.append(Flag("not converged: the search was still moving when the budget ran out", True))
     if test.p_value < POOR_FIT:
         where = f", most clearly in {', '.join(test.columns)}" if test.columns else ""
@@ -97,20 +99,21 @@ def _tied(draws: np.ndarray) -> np.ndarray:
     return varying[1 - 1 / inflation > DEGENERATE**2]
 
 
-def _tangent_spread(estimate: Estimate, prior: Prior, fit: Fit | None) -> np.ndarray:
+def _tangent_spread(estimate: Estimate, prior: Prior, fits: Sequence[Fit]) -> np.ndarray:
     """The errors if the emulator were linear. They show a flat valley even where the ranges cut it short."""
     space, own = estimate.space, estimate.draws[~estimate.rivals]
     real, spread = space.levels == 0, np.zeros(len(space))
-    if not fit or real.sum() > 1:
+    if not fits or real.sum() > 1:
         few = torch.from_numpy(space.wrap(own[:: -(-len(own) // 15)]))
-        information = fit.term.information(few).numpy() if fit else np.zeros((1, len(space), len(space)))
-        information += np.diag(1 / prior.sample(256, seeds.generator(0, "prior")).var(axis=0))
+        information = total_information(fits, prior, few).numpy()
         variances = np.linalg.inv(information[:, real][:, :, real]).diagonal(axis1=1, axis2=2)
         spread[real] = np.sqrt(np.median(variances, axis=0))
     return spread
 
 
-def _converged(estimate: Estimate, fit: Fit) -> bool:
-    draws, emulator = torch.from_numpy(estimate.space.wrap(estimate.draws)), fit.term.emulator
-    here, there = (emulator(points)[1][:, 0].median() for points in (draws, fit.pool.points[fit.pool.recent]))
+def _converged(estimate: Estimate, response: Response) -> bool:
+    draws, pool = torch.from_numpy(estimate.space.wrap(estimate.draws)), response.pool
+    here, there = (
+        response.emulator(points)[1][:, 0].median() for points in (draws, pool.points[pool.recent])
+    )
     return bool(here < MAX_BLUR**2 and here < MAX_EXTRAPOLATION**2 * there)

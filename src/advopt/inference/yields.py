@@ -6,7 +6,7 @@ Each count has a nuisance parameter for the noise of its prediction (Barlow and 
 constraint, as in HistFactory, it is maximized in closed form (Conway 2011).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -39,8 +39,12 @@ class Readout(Fitted):
         return len(self.rows) - len(self.rotation)
 
     def unrotated(self, sums: Tensor) -> Tensor:
-        totals = torch.where(self.divisors.any(0), (sums @ self.divisors).clamp(min=1e-300), 1)
+        totals = torch.where(self.divisors.any(0), (sums @ self.divisors).clamp(min=1e-100), 1)
         return sums[..., self.rows] * self.scales / totals[..., self.groups]
+
+    def slopes(self, sums: Tensor) -> Tensor:
+        """The derivatives (k, m) of the unrotated outputs at some sums (m,)."""
+        return torch.func.jacrev(self.unrotated)(sums)
 
     def rotated(self, outputs: Tensor) -> Tensor:
         return torch.cat([outputs[..., : self.counts], outputs[..., self.counts :] @ self.rotation], dim=-1)
@@ -59,6 +63,9 @@ class YieldTerm(Term):
         observed: Shape (k,) or (n, k).
         scatter: The outputs' variances (k,) at the best fit, apart from the emulators' errors.
         emulated: Which templates are emulated from simulated blocks.
+
+    Attributes:
+        events: Draws data (k,) at a point (d,) from the events themselves, if they serve at any point.
     """
 
     def __init__(
@@ -73,6 +80,7 @@ class YieldTerm(Term):
         super().__init__()
         self.templates, self.noises, self.readout = nn.ModuleList(templates), noises, readout
         self.observed, self.scatter, self.emulated = observed, scatter, emulated
+        self.events: Callable[[Tensor, np.random.Generator], Tensor] | None = None
 
     def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs' means (n, k), and their variances (p, n, k) from each process's finite sample."""
@@ -119,6 +127,9 @@ class YieldTerm(Term):
         means, parts = self.predict(points)
         true, b = rng.normal(means.numpy(), parts.sum(0).sqrt().numpy()), self.readout.counts
         return torch.from_numpy(np.hstack([rng.poisson(true[:, :b].clip(0)), rng.normal(true[:, b:])]))
+
+    def resample(self, points: Tensor, rng: np.random.Generator) -> Tensor:
+        return torch.stack([self.events(p, rng) for p in points]) if self.events else self.draw(points, rng)
 
     def observing(self, data: Tensor) -> Self:
         return type(self)(list(self.templates), self.noises, self.readout, data, self.scatter, self.emulated)

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from advopt.emulators.region import Region
-from advopt.inference.fit import Fit
+from advopt.inference.response import SLOPE_POINTS
 
 MAX_GROWTH = 2.0  # blurring spreads points by at most this many of the region's widths
 UNSEEN = 0.3  # and by this many, towards data that lie beyond all simulated events
-SLOPE_POINTS = 12  # per basin, over which information is averaged
 BLUR_MOVES = 24
 
 
@@ -33,8 +32,8 @@ class Blur:
         self.basins = region.locate(centres)[0]
         self.scales = MAX_GROWTH * torch.linalg.inv(region.whitening)
 
-    def resolve(self, fit: Fit, width: float) -> None:
-        """Shrink it until it moves the statistic's mean by about `width` of one event's standard deviation.
+    def resolve(self, precision: Callable[[Tensor], Tensor]) -> None:
+        """Shrink it to a precision (n, d, d) that is given at points (n, d), such as an event's information.
 
         Slopes are taken at the centres, and then also at blurred points, where a curved valley bends away.
         """
@@ -45,12 +44,11 @@ class Blur:
             for basin in self.basins.unique():
                 own = points[self.basins == basin]
                 own = own[:: -(-len(own) // SLOPE_POINTS)]
-                slopes = (fit.term.emulator.slopes(own) * region.jacobian(region.unroll(own))[:, None])[
-                    :, :, region.ordered
-                ]
-                slopes = slopes @ widest[basin].T
-                sums[basin] += (slopes.mT @ fit.precision @ slopes).mean(0)
-            values, axes = torch.linalg.eigh(sums / count / width**2)
+                scales = widest[basin] * region.jacobian(region.unroll(own))[:, None, region.ordered]
+                sums[basin] += (
+                    scales @ precision(own)[:, region.ordered][:, :, region.ordered] @ scales.mT
+                ).mean(0)
+            values, axes = torch.linalg.eigh(sums / count)
             self.scales = (axes * (values.clamp(min=0) + MAX_GROWTH**-2).rsqrt()[:, None]).mT @ widest
 
     def widen(self) -> None:

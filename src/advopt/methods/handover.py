@@ -13,6 +13,7 @@ from advopt.data.samples import Samples
 from advopt.divergence.family import Family, checked_family
 from advopt.divergence.sample_size import SMALLEST
 from advopt.errors import BudgetError, InputError
+from advopt.inference.shapes import ShapeLearner
 from advopt.methods.method import Method
 from advopt.methods.pooled import Pooled
 from advopt.methods.run import PooledRun
@@ -100,5 +101,5 @@ class SearchThenPool(Method):
                 observer(history[-1])
         source.held_back = 0
         start = guess.outline(space, seeds.generator(seed, "outline"))
-        result = PooledRun(source, summary, seed, observer, start).finish()
+        result = PooledRun(source, [ShapeLearner(summary)], seed, observer, start).finish()
         return replace(result, history=history + result.history)

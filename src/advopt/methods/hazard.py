@@ -58,6 +58,8 @@ class Efficiency:
         return (self.counts[self._near(points)].sum(1) + EMPTY_CHANCE).clamp(max=1).log()
 
     def mean(self, points: Tensor) -> float:
+        if not len(self.known):
+            return 1.0
         near = self._near(points)
         return float(((self.counts[near].sum() + len(near) / 2) / self.sizes[near].sum()).clamp(max=1))
 

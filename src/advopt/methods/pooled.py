@@ -4,18 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from advopt.analysis.analysis import Analysis
 from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.errors import InputError
+from advopt.inference.shapes import ShapeLearner, summary_of
 from advopt.methods import rounds
+from advopt.methods.channels import ChannelRun
 from advopt.methods.method import Method
 from advopt.methods.run import PooledRun
 from advopt.result import Observer, Result
 from advopt.simulation.source import EventSource
 from advopt.space import Space
-from advopt.summaries.bins import BinSummary
-from advopt.summaries.events import EventSummary
 
 FIRST_TRY = 8  # with a precision to reach, the first attempt spends this many smallest budgets
 MIN_GROWTH, MAX_GROWTH = 1.6, 4.0  # and each further attempt multiplies the events by a factor between these
@@ -44,23 +45,23 @@ class Pooled(Method):
         """A run can be continued with another precision, as it can with another budget."""
         return self.model
 
-    def minimum_budget(self, space: Space) -> int:
-        return rounds.smallest_budget(space)
+    def minimum_budget(self, space: Space, axes: np.ndarray | None = None) -> int:
+        """With several simulators, `axes` (simulators, d) says which parameters each one reads."""
+        return rounds.smallest_budget(space, np.ones((1, len(space)), bool) if axes is None else axes)
 
     def run(
-        self, source: EventSource, observed: Samples | Histograms, seed: int, observer: Observer
+        self, source: EventSource, observed: Samples | Histograms | Analysis, seed: int, observer: Observer
     ) -> Result:
         if unknown := [name for name in self.precision if name not in source.space.names]:
             raise InputError(f"precision names {unknown}, but the space has {source.space.names}")
-        summary = (
-            BinSummary(observed)
-            if isinstance(observed, Histograms)
-            else EventSummary(observed, self.model, seed)
+        run = (
+            ChannelRun(source, observed, self.model, seed, observer)
+            if isinstance(observed, Analysis)
+            else PooledRun(source, [ShapeLearner(summary_of(observed, self.model, seed))], seed, observer)
         )
-        run = PooledRun(source, summary, seed, observer)
         if not self.precision:
             return run.finish()
-        target = FIRST_TRY * self.minimum_budget(source.space)
+        target = FIRST_TRY * self.minimum_budget(source.space, run.axes)
         while True:
             result = run.finish(target if target * MIN_GROWTH < source.budget else None)
             shortfall = max(result.errors[name] / error for name, error in self.precision.items()) ** 2

@@ -60,19 +60,28 @@ class Knowledge:
         return loss * added / (self.taught + added) > simulated * added / left
 
 
-def points_per_round(space: Space) -> int:
-    """Enough to see a slope in every direction, yet few, since a simulator may pay to start at each."""
-    return 12 + 4 * int(np.where(space.ordered, 1, space.levels).sum())
+def points_per_round(space: Space, axes: np.ndarray) -> np.ndarray:
+    """For simulators that read these axes (simulators, d).
+
+    They are enough to see a slope in every direction, yet few, since a simulator may pay to start at each.
+    """
+    return np.where(axes.any(axis=1), 12 + 4 * axes @ np.where(space.ordered, 1, space.levels), 2)
 
 
-def smallest_budget(space: Space) -> int:
-    return MIN_ROUNDS * MIN_BLOCK * points_per_round(space)
+def smallest_budget(space: Space, axes: np.ndarray) -> int:
+    return MIN_ROUNDS * MIN_BLOCK * int(points_per_round(space, axes).sum())
 
 
 def next_round(
-    space: Space, spent: int, budget: int, known: Knowledge, jobs: int = 1, left: int | None = None
+    space: Space,
+    axes: np.ndarray,
+    spent: int,
+    budget: int,
+    known: Knowledge,
+    jobs: int = 1,
+    left: int | None = None,
 ) -> Round:
-    """The round after `spent` events.
+    """The round of all simulators together, after `spent` events.
 
     Args:
         jobs: The number of points is a multiple of this, if the events allow.
@@ -82,7 +91,7 @@ def next_round(
     def filled(points: float) -> int:
         return -(-round(points) // jobs) * jobs
 
-    usual, remaining = points_per_round(space), budget - spent
+    usual, remaining = int(points_per_round(space, axes).sum()), budget - spent
     if not spent:  # it has the whole range to cover
         usual = round(np.clip(FIRST * budget / MIN_BLOCK, 1.5 * usual, 2 * usual))
     least = MIN_BLOCK * filled(usual)
@@ -97,10 +106,15 @@ def next_round(
         events = max(min(PINNED / (known.spread + 1e-9), MAX_GROWTH) * spent, events)
         events = remaining if left == 1 or remaining < max(1.6 * events, events + least) else events
         # Whatever a call gets wrong once, such as a first event, adds up over the calls. So they are few.
-        points = min(usual, max(MIN_POINTS, budget**0.5 / 10, 3 * usual * known.spread))
-        width = min(measuring_width(len(space), budget * known.efficiency) / known.width, 0.5)
+        points = min(usual, max(MIN_POINTS * len(axes), budget**0.5 / 10, 3 * usual * known.spread))
+        width = min(measuring_width(varied(axes), budget * known.efficiency) / known.width, 0.5)
         width *= 0.1 if events == remaining else 1  # the fit test needs the last round at the estimate
     return Round(max(min(filled(points), round(events) // MIN_BLOCK), 1), round(events), width)
+
+
+def varied(axes: np.ndarray) -> int:
+    """The number of parameters that cost simulation, or 1."""
+    return max(int(axes.any(axis=0).sum()), 1)
 
 
 def learning_width(parameters: int, columns: int, budget: float) -> float:

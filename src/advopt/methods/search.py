@@ -1,6 +1,7 @@
 """Where to simulate next: at blurred draws from a cautious posterior."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -8,16 +9,16 @@ from torch import Tensor
 
 from advopt.emulators.basins import balanced, find_basins
 from advopt.emulators.region import Region
+from advopt.inference.ascent import Density
 from advopt.inference.domain import Domain
 from advopt.inference.estimate import Estimate
-from advopt.inference.fit import Fit
+from advopt.inference.learner import Fit, Learner
 from advopt.inference.prior import Prior
 from advopt.methods import rounds
-from advopt.methods.blur import SLOPE_POINTS, Blur
+from advopt.methods.blur import MAX_GROWTH, Blur
 from advopt.methods.hazard import Efficiency, Hazard
 from advopt.simulation.source import Block
 from advopt.space import Space
-from advopt.summaries.summary import Summary
 
 CAUTION = 1.5  # the search follows a posterior with this many times the variance
 REACH = 1.5  # and that lies within a Gaussian this many times as wide as the region
@@ -29,26 +30,36 @@ class Search:
     """Its state between rounds.
 
     Args:
+        axes: Which parameters each simulator reads, shape (simulators, d).
         start: Points of the unit cube that outline where to search.
 
     Attributes:
+        varied: Which parameters (d,) any simulator reads.
         outline, region: Points as a wide round has them, and the region whose blocks are learnt from.
         support: Points at which the next blocks may be simulated; in narrow rounds, a part of the region.
-        wide: Whether those are for a wide round.
+        draws, blurred: From the cautious posterior, and the same as a wide round would spread them.
+        wide: Whether the support is for a wide round.
         known: What the choice of the next round needs.
     """
 
-    def __init__(self, space: Space, prior: Prior, start: np.ndarray) -> None:
-        self.space, self.prior, allowed = space, prior, space.allowed(start)
+    def __init__(self, space: Space, axes: np.ndarray, prior: Prior, start: np.ndarray) -> None:
+        self.space, self.axes, self.prior, allowed = space, axes, prior, space.allowed(start)
         self.outline = torch.from_numpy(start[allowed] if allowed.mean() > 0.1 else space.repair(start))
-        self.support, self.region = self.outline, Region.around(space, self.outline)
+        self.support = self.draws = self.blurred = self.outline
+        self.region = Region.around(space, self.outline)
+        self.varied = axes.sum(axis=0) > 0
         self.known, self.wide = rounds.Knowledge(), True
         self.hazard: Hazard | None = None
 
     def avoid(self, blocks: Sequence[Block], failed: np.ndarray) -> None:
         """Keep away from where blocks fail, unless there is nowhere else to go."""
-        points, first = np.unique([block.point for block in blocks], axis=0, return_index=True)
-        hazard = Hazard(points, failed[first])
+        if not failed.any():
+            return
+        points = np.array([block.point for block in blocks])
+        first = np.unique(points, axis=0, return_index=True)[1]
+        # A simulator that fails at a point rules it out, however well the others do there.
+        first = first[np.isin([blocks[i].owner for i in first], [b.owner for b in compress(blocks, failed)])]
+        hazard = Hazard(points[first], failed[first])
         self.hazard = hazard if hazard.safe(self.support.numpy()).mean() > 0.02 else None
 
     def allowed(self, points: np.ndarray) -> np.ndarray:
@@ -61,75 +72,90 @@ class Search:
 
     def follow(
         self,
-        fit: Fit | None,
-        summary: Summary,
+        fits: Sequence[Fit],
+        learners: Sequence[Learner],
         blocks: Sequence[Block],
         budget: int,
         rng: np.random.Generator,
     ) -> Estimate:
         """Draw from the cautious posterior, and take stock of what a wide round there would add."""
         space, region = self.space, self.region
-        points = torch.from_numpy(np.array([block.point for block in blocks]))
-        counts = torch.tensor([summary.counted(block) for block in blocks], dtype=torch.float64)
-        efficiency = Efficiency(region, points, counts, torch.tensor([block.generated for block in blocks]))
-        height = _used_share(fit, self.domain.points) if fit else 0
+        blocks = [block for block in blocks if self.axes[block.owner].any()]
+        points = torch.from_numpy(np.array([block.point for block in blocks]).reshape(-1, len(space)))
+        counted = [max(own.counted(b) for own in learners if b.owner in own.owners) for b in blocks]
+        counts, sizes = torch.tensor([counted, [b.generated for b in blocks]], dtype=torch.float64)
+        efficiency = Efficiency(self._simulated(self.outline, region.bends), points, counts, sizes)
+        parts: list[Density] = [
+            self.prior,
+            efficiency,
+            *(f.cautious(self.domain.points, CAUTION) for f in fits),
+        ]
 
         def density(points: Tensor) -> Tensor:
-            squares, volume = fit.term.normal(points) if fit else (0, 0)
-            return self.prior(points) + efficiency(points) - 0.5 * (squares / CAUTION + height * volume)
+            return torch.stack([part(points) for part in parts]).sum(0)
 
-        draws = self.domain.sample(density, REACH, 0, rng)
-        effective = fit.pool.effective_share if fit else 1.0
+        self.draws = draws = self.domain.sample(density, REACH, 0, rng)
+        responses = [response for fit in fits for response in fit.responses.values()]
+        effective = min((response.effective for response in responses), default=1.0)
         passing, counts = efficiency.mean(draws) * effective, counts * effective
-        width = rounds.learning_width(len(space), summary.dimension, budget * passing)
+        dimension = max(learner.dimension for learner in learners)
+        width = rounds.learning_width(rounds.varied(self.axes), dimension, max(budget, 1) * passing)
         basins = find_basins(region.unroll(draws)[:, region.ordered].numpy())
         self._blur = Blur(region, draws[balanced(basins, rng)], self.allowed, rng)
-        if summary.beyond:
+        # Parameters that cost no simulation need no slopes from one. The region only has to hold them.
+        held = (torch.from_numpy(~self.varied) / self._variances(draws) / MAX_GROWTH**2).diag()
+        if any(learner.beyond for learner in learners):
             self._blur.widen()
-        elif fit:
-            self._blur.resolve(fit, width)
-        self._blurred, self._bends = self._blur(1.0), fit.bends if fit else region.bends
+        elif fits:
+            self._blur.resolve(
+                lambda points: sum((r.information(points) / width**2 for r in responses), held[None])
+            )
+        self.blurred, self._bends = self._blur(1.0), region.bends
+        for response in responses:
+            self._bends = response.bends.where(response.pool.region.axes, self._bends)
 
-        earlier, later = (Region.around(space, each, self._bends) for each in (self.outline, self._blurred))
+        earlier, later = (self._simulated(each, self._bends) for each in (self.outline, self.blurred))
         # A narrow round teaches nothing new, so it keeps the earlier region if the later one loses too much.
         kept, whole = (_teaching(earlier, points, part) for part in (counts * later.contains(points), counts))
-        if kept / whole > KEPT or earlier.contains(draws).double().mean() < KEPT:
-            self.outline = self._blurred
+        inside = Region.around(space, self.outline, self._bends).contains(draws).double().mean()
+        if kept / whole > KEPT or inside < KEPT:
+            self.outline = self.blurred
         whitened = later.locate(draws)[1]
+        answered = {owner for fit in fits for owner in fit.responses} == {block.owner for block in blocks}
         self.known = rounds.Knowledge(
             taught=_teaching(later, points, counts),
-            loss=fit.loss if fit else 1.0,
+            loss=max((response.loss for response in responses), default=0.0) if answered else 1.0,
             width=width,
-            observed=fit.observed_events / summary.read if fit else np.inf,
+            observed=sum(response.observed for response in responses) or np.inf,
             efficiency=passing,
             spread=float(torch.linalg.matrix_norm(whitened - whitened.mean(0), 2)) / len(draws) ** 0.5,
         )
         return Estimate.of(space, density, draws)
 
+    def _simulated(self, points: Tensor, bends: Tensor) -> Region:
+        """In the parameters that simulators read."""
+        return Region.around(self.space, points, bends, self.varied)
+
+    def _variances(self, draws: Tensor) -> Tensor:
+        """Of each coordinate. A discrete one has at least its cell's."""
+        levels = self.region.levels
+        unrolled = self.region.unroll(draws).where(self.region.periodic, draws)
+        return unrolled.var(0) + (levels > 0) / levels.clamp(min=1) ** 2 + 1e-28
+
+    def regions(self) -> list[Region]:
+        """For each simulator, the region in the parameters that it reads."""
+        return [Region.around(self.space, self.outline, self.region.bends, axes) for axes in self.axes]
+
     def aim(self, width: float, rng: np.random.Generator) -> None:
         """After `follow`, move to a round whose blur is this share of a wide round's."""
         self.wide = width >= 1
         if self.wide:
-            blurred = self._blurred.numpy()
+            blurred = self.blurred.numpy()
             anew = (rng.random(blurred.shape) < RETRIED) & ~self.space.ordered
             tried = np.where(anew, rng.random(anew.shape), blurred)
             self.outline = torch.from_numpy(np.where(self.allowed(tried)[:, None], tried, blurred))
         self.support = self.outline if self.wide else self._blur(width)
         self.region = Region.around(self.space, self.outline, self._bends)
-
-
-def _used_share(fit: Fit, points: Tensor) -> float:
-    """The share of the statistic's outputs that the parameters use up, near these points.
-
-    A normal law's height counts only for those. The others would hold the search where the emulator is known
-    best, and it would shrink along a flat valley by chance.
-    """
-    region, few = fit.pool.region, points[:: -(-len(points) // SLOPE_POINTS)]
-    stretches = region.jacobian(region.unroll(few))[:, None, region.ordered]
-    scales = region.whitening.inverse()[region.locate(few)[0]] * stretches
-    information = fit.term.information(few)[:, region.ordered][:, :, region.ordered]
-    strengths = torch.linalg.eigvalsh(scales @ information @ scales.mT).clamp(min=0)
-    return float((strengths / (strengths + 1)).sum(1).mean()) / len(fit.term.covariance)
 
 
 def _teaching(region: Region, points: Tensor, counts: Tensor) -> float:

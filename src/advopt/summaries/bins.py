@@ -16,7 +16,7 @@ from scipy.fft import dct
 from scipy.stats import chi2
 from torch import Tensor
 
-from advopt.data.histograms import Histograms
+from advopt.data.histograms import Comparison, Histograms
 from advopt.data.histograms.collection import CHUNK, Entries
 from advopt.data.samples import Samples
 from advopt.simulation.source import Block
@@ -229,9 +229,13 @@ class BinSummary(Summary):
             entries = Entries((sizes * variance).numpy(), measured.numpy())
             noise = (noise * variance).numpy()
             comparison = self.observed.compare(prediction.numpy(), noise, fit.scores.shape[1], entries)
-        chances = {t.title: chi2.sf(t.chi2, t.ndf) for t in comparison.tables if t.weight and t.ndf}
-        worst = sorted((title for title in chances if chances[title] < DISAGREEING), key=chances.__getitem__)
-        return FitTest(comparison.p_value, worst, comparison)
+        return FitTest(comparison.p_value, disagreeing(comparison), comparison)
+
+
+def disagreeing(comparison: Comparison) -> list[str]:
+    """The tables that differ on their own, the worst first."""
+    chances = {t.title: chi2.sf(t.chi2, t.ndf) for t in comparison.tables if t.weight and t.ndf}
+    return sorted((title for title in chances if chances[title] < DISAGREEING), key=chances.__getitem__)
 
 
 def _moments(targets: Tensor, pulls: Tensor) -> tuple[Tensor, Tensor]:

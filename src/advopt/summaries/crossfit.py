@@ -52,12 +52,13 @@ class CrossFit:
         names = ("training loss", "validation loss", "capacity", "regularization strength")
         self.metrics = dict(zip(names, np.mean(np.array(records), axis=0).tolist(), strict=True))
 
-    def __call__(self, events: np.ndarray, groups: np.ndarray | None = None) -> Tensor:
+    def __call__(self, events: np.ndarray, groups: np.ndarray | int | None = None) -> Tensor:
         """The mean of both networks; for a group that one of them trained on, the other alone."""
-        first, second = (
-            predict(m, events) - origin for m, origin in zip(self.models, self.origins, strict=True)
-        )
-        share = np.full(len(events), 0.5)
+        share = np.full(len(events), 0.5, np.float32)
         if groups is not None:
             share += 0.5 * np.isin(groups, self.seen[0]) - 0.5 * np.isin(groups, self.seen[1])
-        return torch.lerp(first, second, torch.from_numpy(share).float()[:, None])
+        parts = zip(self.models, self.origins, (1 - share, share), strict=True)
+        outputs = [
+            (predict(m, events) - origin) * torch.from_numpy(s)[:, None] for m, origin, s in parts if s.any()
+        ]
+        return torch.stack(outputs).sum(0)

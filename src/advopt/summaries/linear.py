@@ -6,6 +6,7 @@ The weighted mean of t then follows the mean of y as closely as it can.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -23,17 +24,22 @@ rows, to coefficients (f, k, q) that are fitted without that fold."""
 
 @dataclass(frozen=True)
 class Linear:
-    """t(features) = (features - origin) @ coefficients."""
+    """t(features) = (features - origin) @ coefficients, which are (folds, k, q): without each fold."""
 
     origin: Tensor
     coefficients: Tensor
 
-    def __call__(self, features: Tensor) -> Tensor:
-        return (features - self.origin) @ self.coefficients
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.coefficients.mean(0)
+
+    def __call__(self, features: Tensor, fold: int | None = None) -> Tensor:
+        """The fit that left a fold out; by default, the mean of all."""
+        return (features - self.origin) @ (self.mean if fold is None else self.coefficients[fold])
 
 
 class CrossFitted(NamedTuple):
-    """The mean of the folds' fits, and each row's value: in the fit that left it out, and in that mean."""
+    """The folds' fits, and each row's value: in the fit that left it out, and in the mean of all."""
 
     linear: Linear
     held_out: Tensor
@@ -103,5 +109,5 @@ def cross_fit(
         for rows in chunks:
             values[rows] = features[rows].sub_(origin) @ both
     held_out, seen = (half.chunk(len(solvers), dim=1) for half in values.chunk(2, dim=1))
-    means = (Linear(origin, part) for part in mean.chunk(len(solvers), dim=1))
-    return list(map(CrossFitted, means, held_out, seen))
+    fits = (Linear(origin, part) for part in solutions.chunk(len(solvers), dim=2))
+    return list(map(CrossFitted, fits, held_out, seen))

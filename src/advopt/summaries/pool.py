@@ -1,6 +1,7 @@
 """The simulated blocks that a round learns from."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -25,7 +26,6 @@ class Pool:
         sizes, generated: Its events, after and before the simulator's cut.
         recent: Whether it is one of the recent ones.
         groups: The position in the run of the first block at its point.
-        scales: What its weights are divided by, to have a mean absolute value of about one.
     """
 
     @classmethod
@@ -54,11 +54,12 @@ class Pool:
         self.coordinates = region(self.points)
         self.sizes = torch.tensor([len(block.samples) for block in blocks])
         self.generated = torch.tensor([block.generated for block in blocks]).double()
-        self.scales = self._scales()
 
-    def _scales(self) -> Tensor:
-        """A block's own mean weight, shrunk towards a smooth function of the parameters where it is noisy.
+    @cached_property
+    def scales(self) -> Tensor:
+        """What each block's weights are divided by, to have a mean absolute value of about one.
 
+        It is the block's own mean, shrunk towards a smooth function of the parameters where that is noisy.
         Dividing by the noisy mean itself would bias every small block.
         """
         if all(block.samples.weights is None for block in self.blocks):

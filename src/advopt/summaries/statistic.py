@@ -31,16 +31,18 @@ class Statistic:
     network: tuple[CrossFit, Linear] | None
     outputs: int
 
-    def __call__(self, events: np.ndarray) -> Tensor:
+    def __call__(self, events: np.ndarray, fold: int | None = None) -> Tensor:
+        """If its examples' groups were the folds 0, 1, …, it can also give the fit that left one out."""
+
         def blend(chunk: Tensor) -> Tensor:
             scaled = self.scaler(chunk)
             zeros = torch.zeros(len(chunk), self.outputs)
-            return sum((fit(basis(scaled)) for basis, fit in self.fits), zeros)
+            return sum((fit(basis(scaled), fold) for basis, fit in self.fits), zeros)
 
         values = in_chunks(blend, events)
         if self.network:
             network, fit = self.network
-            values += fit(network(events))
+            values += fit(network(events, fold), fold)
         return values.double()
 
 

@@ -1,5 +1,6 @@
 """What a fit asks of the observed side, be it events or histograms."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,6 +39,21 @@ class FitTest:
     p_value: float
     columns: list[str]
     comparison: Comparison | None = None
+
+    @classmethod
+    def joined(cls, tests: Sequence["FitTest"]) -> "FitTest":
+        """Of independent channels: the smallest p-value, corrected for their number (Šidák)."""
+        if len(tests) == 1:
+            return tests[0]
+        tests = sorted(tests, key=lambda test: test.p_value)
+        p_value = -math.expm1(len(tests) * math.log1p(-min(tests[0].p_value, 1 - 1e-16)))
+        columns, comparison = [column for test in tests for column in test.columns], None
+        if parts := [test.comparison for test in tests if test.comparison]:
+            tables = [table for part in parts for table in part.tables]
+            worst = min(part.p_value for part in parts) * len(parts)
+            totals = sum(part.chi2 for part in parts), sum(part.ndf for part in parts)
+            comparison = Comparison(tables, *totals, min(worst, 1))
+        return cls(p_value, columns, comparison)
 
 
 class Summary(ABC):

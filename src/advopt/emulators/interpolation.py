@@ -1,0 +1,80 @@
+"""From a sample's sums at a few nodes to its sums anywhere, in the parameters of a weight and a transform.
+
+It is kernel ridge regression, with
+
+    k(θ, θ') = (1 + w(θ) · w(θ')) × (1 + exp(−|x(θ) − x(θ')|² / 2 L²)).
+
+w holds the user's own weights of a few probe events, chosen to span all the others' (empirical interpolation;
+Barrault and others 2004). So products, kinks and tails in a weight are exact. x is how far events have moved.
+The length L and the ridge are chosen by leaving out each node in turn.
+"""
+
+from collections.abc import Callable
+
+import torch
+from scipy.linalg import qr
+from torch import Tensor, nn
+
+Map = Callable[[Tensor], Tensor]
+
+LENGTHS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)  # in widths of the nodes
+RIDGES = torch.logspace(-14, -1, 27, dtype=torch.float64)  # of the kernel's largest eigenvalue
+SPANNED = 1e-5  # probes are added until no event's weights differ by more from a combination of theirs
+MOST_PROBES = 0.6  # per node
+
+
+class Interpolator(nn.Module):
+    """Calling it on points (n, d) gives their kernels (n, j) with the nodes.
+
+    Args:
+        weights, places: From points (n, d) to w (n, probes) and to x (n, c). Either may have no columns.
+    """
+
+    def __init__(self, nodes: Tensor, weights: Map, places: Map) -> None:
+        super().__init__()
+        self.weights, self.places, self.length = weights, places, LENGTHS[-1]
+        known, self.known_places = weights(nodes), places(nodes)
+        self.known_weights = known / known.square().mean(0).clamp(min=1e-300) / max(known.shape[1], 1)
+        self.width = self.known_places.var(0, correction=0).sum().clamp(min=1e-300) if self.moves else 1
+        self.nodes = nodes
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.known_places.shape[1])
+
+    def forward(self, points: Tensor) -> Tensor:
+        kernels = 1 + self.weights(points) @ self.known_weights.T
+        if not self.moves:
+            return kernels
+        centre = self.known_places.mean(0)
+        here, there = self.places(points) - centre, self.known_places - centre
+        squares = torch.addmm(
+            here.square().sum(1, keepdim=True) + there.square().sum(1), here, there.T, alpha=-2
+        )
+        return kernels * (1 + (squares / (-2 * self.width * self.length**2)).clamp(min=-50).exp())
+
+    def fit(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """For values (j, m) in comparable units: the matrices (j, j) that give the kernels' coefficients, and
+        each node's error when it is left out."""
+        best = None
+        for length in LENGTHS if self.moves else LENGTHS[:1]:
+            self.length = length
+            scales, axes = torch.linalg.eigh(self(self.nodes))
+            inverses = 1 / (scales.clamp(min=0) + RIDGES[:, None] * scales[-1])
+            misses = (
+                axes @ (inverses[:, :, None] * (axes.T @ values)) / (inverses @ axes.square().T)[:, :, None]
+            )
+            risk, ridge = (misses.square().sum(2) + 1e-300).log().mean(1).min(0)  # far nodes must not decide
+            if best is None or risk < best[0]:
+                best = risk, self.length, axes * inverses[ridge] @ axes.T
+        assert best
+        _, self.length, inverse = best
+        return inverse, inverse / inverse.diagonal()[:, None]
+
+
+def spanning(weights: Tensor) -> Tensor:
+    """Columns of some events' weights (j, n) at the nodes, that span all of them (a pivoted QR)."""
+    unit = weights / weights.norm(dim=0).clamp(min=1e-300)
+    triangle, order = qr(unit.numpy(), mode="r", pivoting=True, check_finite=False)
+    rank = min(int((abs(triangle.diagonal()) > SPANNED).sum()), int(MOST_PROBES * len(weights)))
+    return torch.from_numpy(order[:rank]).long()

@@ -1,0 +1,167 @@
+"""From a channel's processes to its term: learn cells, sum each process in them, and add those up."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from advopt import seeds
+from advopt.analysis.analysis import Analysis
+from advopt.analysis.channel import Channel
+from advopt.analysis.view import View
+from advopt.data.histograms import Histograms
+from advopt.data.samples import Samples
+from advopt.divergence.neural.discriminator import Discriminator
+from advopt.divergence.neural.training import check_model
+from advopt.emulators.region import Region
+from advopt.inference.learner import Learner, Lesson
+from advopt.inference.mixture_fit import MixtureFit
+from advopt.inference.observations import Observation, ObservedEvents, ObservedTables
+from advopt.inference.shapes import MIN_TESTED
+from advopt.inference.templates import Template
+from advopt.simulation.source import Block
+from advopt.summaries.cells import Cells
+from advopt.summaries.events import MAX_TRAINING
+from advopt.summaries.generated import Generated
+from advopt.summaries.integrals import Integrals
+from advopt.summaries.pool import Pool
+from advopt.summaries.scores import Scores
+from advopt.summaries.summary import FitTest
+from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
+
+STEERING_EVENTS = 1 << 15  # are learnt from, and evaluated at all nodes, while the result only steers
+TRANSFORMED = 1 << 24  # events times nodes, for which the statistic is evaluated anew
+FEWEST_CELLS, MOST_CELLS = 4, 32
+PER_CELL = 10  # simulated events per observed one. With fewer, those that cross a cell's edge make it rough
+
+
+class MixtureLearner(Learner):
+    """For a channel with rates, stored events, a weight or a transform."""
+
+    fit: MixtureFit | None
+
+    def __init__(self, analysis: Analysis, channel: Channel, model: Discriminator, seed: int) -> None:
+        self.channel, self.space, self.model, self.seed = channel, analysis.space, model, seed
+        self.views = [View(channel, p, self.space, analysis.reads(p)) for p in channel.processes]
+        self.sources = [analysis.owner(process) for process in channel.processes]
+        self.owners = sorted({owner for owner in self.sources if owner is not None})
+        self.axes, self.iterates, observed = analysis.axes, True, channel.observed
+        self.dimension = observed.dimension if isinstance(observed, Samples) else len(observed.tables)
+        if isinstance(observed, Samples):
+            check_model(model, observed.event_shape)
+        stored = [(view, events) for view in self.views if (events := view.process.stored) is not None]
+        self._stored = {view: Generated.of(view, [events], [len(events)]) for view, events in stored}
+        self._metrics: dict[str, float] = {}
+
+    def read(self, block: Block) -> Samples:
+        return block.samples
+
+    def table(self, samples: Samples) -> np.ndarray:
+        tables = self.channel.observed
+        return (
+            tables.counts(samples) if isinstance(tables, Histograms) and not samples.is_rows else samples.flat
+        )
+
+    def counted(self, block: Block) -> float:
+        return float(np.count_nonzero(block.samples.event_weights))
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self._metrics
+
+    def generated(self, blocks: Sequence[Sequence[Block]]) -> list[Generated]:
+        """Each process's stored events, or those of its simulator's blocks as one sample."""
+        return [
+            self._stored[view] if owner is None else _joined(view, blocks[owner])
+            for view, owner in zip(self.views, self.sources, strict=True)
+        ]
+
+    def learn(self, lesson: Lesson) -> None:
+        parts, self.fit = [], None
+        for view, owner in zip(self.views, self.sources, strict=True):
+            if owner is None:
+                parts.append(self._stored[view])
+                continue
+            blocks, pool = lesson.blocks[owner], None
+            if blocks and self.axes[owner].any():
+                sizes = np.array([block.generated for block in blocks])
+                pool = Pool.gather(blocks, sizes, lesson.regions[owner], lesson.recent)
+            if not (pool if self.axes[owner].any() else blocks):
+                return
+            parts.append(_joined(view, pool.blocks if pool else blocks, pool))
+
+        rng, region = (
+            seeds.generator(lesson.seed, self.channel.name),
+            Region.around(self.space, lesson.blurred),
+        )
+        unrolled = region.unroll(lesson.draws)
+        offsets = (unrolled - unrolled.median(0).values) / unrolled.std(0).clamp(min=1e-300)
+        centre = lesson.draws[offsets.square().sum(1).argmin()]
+        observation = self._observation(parts, lesson, region, centre, rng)
+        templates, integrals = [], []
+        for part in parts:
+            varied = int((part.view.reads["weight"] | part.view.reads["transform"]).sum())
+            each = 12 + 5 * varied if varied else 0
+            clouds = [cloud[rng.permutation(len(cloud))[:each]] for cloud in (lesson.draws, lesson.blurred)]
+            nodes = torch.cat([centre[None], *clouds])
+            most = (
+                STEERING_EVENTS if lesson.steering else np.inf,
+                TRANSFORMED / len(nodes) / (8 if lesson.steering else 1),
+            )
+            integrals.append(Integrals.of(part, observation.features, observation.width, nodes, most, rng))
+            templates.append(Template(part, integrals[-1], nodes, region, lesson))
+        self.fit = MixtureFit(observation, parts, integrals, templates, self.sources, centre, lesson.draws)
+
+    def _observation(
+        self,
+        parts: Sequence[Generated],
+        lesson: Lesson,
+        region: Region,
+        centre: Tensor,
+        rng: np.random.Generator,
+    ) -> Observation:
+        if isinstance(observed := self.channel.observed, Histograms):
+            return ObservedTables(observed)
+        widths = (
+            region.unroll(lesson.blurred).std(0).maximum((region.levels > 0) / region.levels.clamp(min=1))
+        )
+        scores = Scores.of(
+            parts, lesson.draws, widths, STEERING_EVENTS if lesson.steering else MAX_TRAINING, rng
+        )
+        count = MOST_CELLS  # a search needs to see the whole range, more than it needs a smooth likelihood
+        if not lesson.steering:
+            weights = np.concatenate([part.at(centre, np.inf, rng).event_weights for part in parts])
+            worth = weights.sum() ** 2 / max(weights @ weights, 1e-300)
+            count = int(np.clip(worth / max(len(observed), 1) / PER_CELL, FEWEST_CELLS, MOST_CELLS))
+        cells, metrics = Cells.learn(scores, count, self.model if lesson.train else None, lesson.seed)
+        self._metrics = metrics or self._metrics
+        return ObservedEvents(observed, cells, self.channel.has_rates)
+
+    def test(self, near: Sequence[Sequence[Block]], point: Tensor, mode: Tensor, fitted: float) -> FitTest:
+        """Pearson's test of the sums, and for enough events a classifier's of all that the sums miss."""
+        if not self.fit:
+            return FitTest(1.0, [])
+        test, observed, observation = self.fit.test(mode, fitted), self.channel.observed, self.fit.observation
+        if not isinstance(observation, ObservedEvents) or not isinstance(observed, Samples):
+            return test
+        rng, parts = seeds.generator(self.seed, f"test of {self.channel.name}"), self.generated(near)
+        counts = self.fit.counts(mode).abs()
+        wanted = min(MAX_RATIO * len(observed), MAX_EVENTS) * counts / counts.sum().clamp(min=1e-300)
+        mixture = Samples.concatenate([p.at(mode, float(n), rng) for p, n in zip(parts, wanted, strict=True)])
+        if not all(side and side.effective_size > 2 * MIN_TESTED for side in (observed, mixture)):
+            return test
+
+        def scores(events: np.ndarray) -> np.ndarray:
+            statistic = observation.cells.statistic
+            return statistic(events).numpy() if statistic else np.zeros((len(events), 0))
+
+        other = two_sample_test(observed, [mixture], self.model, scores, 1.0, self.seed)
+        return replace(FitTest.joined([test, other]), columns=other.columns)
+
+
+def _joined(view: View, blocks: Sequence[Block], pool: Pool | None = None) -> Generated:
+    return Generated.of(
+        view, [block.samples for block in blocks], [block.generated for block in blocks], pool
+    )

@@ -1,0 +1,86 @@
+"""A run of the default method on several channels and processes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from advopt import seeds
+from advopt.analysis.analysis import Analysis
+from advopt.analysis.channel import Channel
+from advopt.analysis.view import View
+from advopt.data.samples import Samples
+from advopt.divergence.neural.discriminator import Discriminator
+from advopt.inference.estimate import Estimate
+from advopt.inference.learner import Learner
+from advopt.inference.mixture import MixtureLearner
+from advopt.inference.shapes import ShapeLearner, summary_of
+from advopt.inference.stacks import stacks
+from advopt.methods.run import OUTLINE, PooledRun
+from advopt.result import Observer
+from advopt.result.yields import Yields
+from advopt.simulation.source import Block, EventSource
+from advopt.summaries.summary import FitTest
+
+
+class ChannelRun(PooledRun):
+    def __init__(
+        self, source: EventSource, analysis: Analysis, model: Discriminator, seed: int, observer: Observer
+    ) -> None:
+        self.mixtures = [MixtureLearner(analysis, channel, model, seed) for channel in analysis.channels]
+        learners = [_learner(mixture, mixture.channel) for mixture in self.mixtures]
+        costs = [process.cost for process in analysis.simulated]
+        super().__init__(source, learners, seed, observer, axes=analysis.axes, costs=costs)
+
+    def describe(
+        self, tests: Sequence[FitTest], near: Sequence[Sequence[Block]], estimate: Estimate, mode: Tensor
+    ) -> tuple[FitTest, list[Yields]]:
+        centre = np.median(self.prior.sample(OUTLINE, seeds.generator(0, "prior")), axis=0)
+        prior, draws = (
+            torch.from_numpy(self.space.repair(centre[None])[0]),
+            torch.from_numpy(self.space.wrap(estimate.draws)),
+        )
+        owned, records, named = self._owned(self.source.blocks), [], []
+        early = [blocks[: 2 * count] for blocks, count in zip(owned, self.usual, strict=True)]
+        for mixture, test in zip(self.mixtures, tests, strict=True):
+            channel, labels = mixture.channel, mixture.channel.labels
+            counts = (
+                mixture.fit.counts(mode).tolist()
+                if mixture.fit and channel.has_rates
+                else [1.0] * len(labels)
+            )
+            records.append(
+                Yields(
+                    channel.name,
+                    float(channel.observed.event_weights.sum())
+                    if isinstance(channel.observed, Samples)
+                    else None,
+                    dict(zip(labels, counts, strict=True)),
+                    {
+                        label: round(part.total)
+                        for label, part in zip(labels, mixture.generated(owned), strict=True)
+                    },
+                    test.p_value,
+                    stacks(channel, mixture.generated(early), mixture.generated(near), prior, mode, draws),
+                )
+            )
+            places = [f"{column} of {channel.name!r}" for column in test.columns]
+            named.append(
+                replace(test, columns=places or [f"channel {channel.name!r}"] * (test.p_value < 0.01))
+            )
+        return FitTest.joined(named), records
+
+
+def _learner(mixture: MixtureLearner, channel: Channel) -> Learner:
+    """The shape of one simulator's events is learnt as in the short form of `calibrate`."""
+    (process, *_), (owner, *_), (view, *_) = channel.processes, mixture.sources, mixture.views
+    if owner is None or channel.has_rates or process.weight or process.transform:
+        return mixture
+    summary = summary_of(channel.observed, mixture.model, seeds.derive(mixture.seed, channel.name))
+    return ShapeLearner(summary, owner, lambda samples: _passing(view, samples))
+
+
+def _passing(view: View, samples: Samples) -> Samples:
+    return view.seen(view.channel.named(samples))[0]

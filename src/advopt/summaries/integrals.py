@@ -1,0 +1,148 @@
+"""A process's events, summed through a summary at each of some nodes of its weight and transform."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from advopt.data.samples import Samples
+from advopt.emulators.interpolation import spanning
+from advopt.errors import InputError
+from advopt.summaries.generated import Generated
+
+Features = Callable[[Samples, np.ndarray], Tensor]
+"""From n events and their folds to (n, m) numbers to add up. The last is one."""
+
+IN_MEMORY = 1 << 22  # numbers per array
+GRAM_WORK = 2e10  # multiplications; with thousands of bins, their correlations come from part of the events
+CANDIDATES = 192  # for probes, from each chunk
+
+
+@dataclass(frozen=True)
+class Integrals:
+    """For b blocks, j nodes and m features φ. With w the weights, all but `sums` are at the first node.
+
+    Attributes:
+        sums: Of w φ, shape (b, j, m + 1). The last column is the sum of |w|.
+        spread, noise: The sums (m, m) of |w| φ φᵀ, and of w² φ φᵀ.
+        squares: The sums (b,) of w².
+        passing, fourth: The number of events that count, and the sum of w⁴.
+        probes: The rows of events whose weights span the others'.
+    """
+
+    sums: Tensor
+    spread: Tensor
+    noise: Tensor
+    squares: Tensor
+    passing: int
+    fourth: float
+    probes: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        part: Generated,
+        features: Features,
+        width: int,
+        nodes: Tensor,
+        most: tuple[float, float],
+        rng: np.random.Generator,
+    ) -> "Integrals":
+        """The first node has every event. The others differ from it as a part of the events does.
+
+        Args:
+            width: m.
+            most: The events in that part, for the weight and for the transform.
+        """
+        view, count, blocks = part.view, max(len(part.events), 1), len(part.sizes)
+        sums = torch.zeros(blocks, len(nodes), width + 1, dtype=torch.float64)
+        grams, diagonals = sums.new_zeros(2, width, width), sums.new_zeros(2, width)
+        squares, passing, fourth, probes = sums.new_zeros(blocks), 0, 0.0, _Probes(len(nodes), rng)
+        weighed, moved = min(most[0] / count, 1), min(min(most) / count, 1)
+        size, start = max(IN_MEMORY // max(width, round(len(nodes) * weighed)), 64), 0
+        for events, owners, folds in part.chunks(size):
+            seen, rows = view.at(nodes[0], events)
+            w, own = sums.new_zeros(len(events)), sums.new_zeros(len(events), width)
+            w[rows], own[rows] = torch.from_numpy(seen.event_weights), features(seen, folds[rows.numpy()])
+            sums += _by_block(w[None], own, owners, blocks)
+            squares.index_add_(0, owners, w.square())
+            passing, fourth = passing + int(w.count_nonzero()), fourth + float(w.pow(4).sum())
+            powers, few = torch.stack([w.abs(), w.square()]), rows[:: int(count * width**2 / GRAM_WORK) + 1]
+            diagonals += powers @ own.square()
+            grams += (own[few].T * powers[:, None, few]) @ own[few]
+
+            lots = rng.random(len(events))
+            if len(nodes) > 1 and len(some := np.flatnonzero(lots < weighed)):
+                weights = view.weights(nodes, events[some])
+                if view.reads["weight"].any():
+                    probes.consider(weights, start + some)
+                    change = _by_block(weights, own[some], owners[some], blocks)
+                    sums += (change - change[:, :1]) / weighed
+                if view.reads["transform"].any() and (fewer := lots[some] < moved).any():
+                    some, weights = some[fewer], weights[:, torch.from_numpy(fewer)]
+                    after = _transformed(
+                        part, features, nodes, events[some], folds[some], owners[some], weights
+                    )
+                    sums += (after - _by_block(weights, own[some], owners[some], blocks)) / moved
+            start += len(events)
+        if not sums.isfinite().all():
+            raise InputError(
+                f"the weight of {view.channel.title(view.process)} is not finite for some events"
+            )
+        measured = grams.diagonal(dim1=1, dim2=2)
+        scales = (diagonals / measured).where(measured > 0, 0).sqrt()
+        grams = grams * scales[:, None] * scales[:, :, None]
+        grams.diagonal(dim1=1, dim2=2).copy_(diagonals)
+        return cls(sums, grams[0], grams[1], squares, passing, fourth, probes.rows)
+
+
+def _by_block(weights: Tensor, features: Tensor, owners: Tensor, blocks: int) -> Tensor:
+    """Shape (blocks, j, m + 1), for weights (j, n) and features (n, m) of events sorted by block."""
+    sums = weights.new_zeros(blocks, len(weights), features.shape[1] + 1)
+    numbers, counts = owners.unique_consecutive(return_counts=True)
+    pieces = zip(numbers, weights.split(counts.tolist(), dim=1), features.split(counts.tolist()), strict=True)
+    for number, w, own in pieces:
+        sums[number, :, :-1], sums[number, :, -1] = w @ own, w.abs() @ own[:, -1]
+    return sums
+
+
+def _transformed(
+    part: Generated,
+    features: Features,
+    nodes: Tensor,
+    events: Samples,
+    folds: np.ndarray,
+    owners: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    """As `_by_block`, with the events transformed at each node."""
+    found, size = [], max((IN_MEMORY >> 6) // len(events), 1)
+    for batch, own in zip(nodes.split(size), weights.split(size), strict=True):
+        seen, places = part.view.seen(events, part.view.changes(batch, events))
+        rows, w = places % len(events), own.flatten()[places]
+        terms = features(seen, folds[rows.numpy()]).mul_(w[:, None])
+        slots = owners[rows] * len(batch) + places // len(events)
+        sums = terms.new_zeros(len(part.sizes) * len(batch), terms.shape[1]).index_add_(0, slots, terms)
+        sums = torch.column_stack([sums, slots.bincount(w.abs(), len(sums))])
+        found.append(sums.view(len(part.sizes), len(batch), -1))
+    return torch.cat(found, dim=1)
+
+
+class _Probes:
+    """Keeps the events whose weights span those of all that it has been shown."""
+
+    def __init__(self, nodes: int, rng: np.random.Generator) -> None:
+        self.weights, self.rows, self.rng = torch.zeros(nodes, 0).double(), np.zeros(0, int), rng
+
+    def consider(self, weights: Tensor, rows: np.ndarray) -> None:
+        """A few random directions outside the span find the events that leave it, however rare they are."""
+        basis = torch.linalg.qr(self.weights).Q
+        directions = torch.from_numpy(self.rng.standard_normal((len(weights), 4)))
+        outside = ((directions - basis @ (basis.T @ directions)).T @ weights).norm(dim=0)
+        farthest = (outside / weights.norm(dim=0).clamp(min=1e-300)).argsort(descending=True)
+        tried = torch.cat([farthest[:CANDIDATES], farthest[:: -(-len(farthest) // CANDIDATES)]])
+        weights, rows = torch.cat([self.weights, weights[:, tried]], 1), np.r_[self.rows, rows[tried.numpy()]]
+        kept = spanning(weights)
+        self.weights, self.rows = weights[:, kept], rows[kept.numpy()]
