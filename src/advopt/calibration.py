@@ -233,12 +233,15 @@ def check_settings(
         raise InputError(f"the method must be an instance such as Pooled(), got {method!r}")
     if stored and budget:
         raise BudgetError(f"all processes are stored events, so the budget must be 0; got {budget:,}")
-    if analysis and not isinstance(method, Pooled):
+    if analysis is None:
+        needed = method.minimum_budget(space)
+    elif isinstance(method, Pooled):
+        needed = method.minimum_budget(space, analysis.axes)
+    else:
         raise InputError(
             f"{type(method).__name__} fits one plain simulator; fit these channels with Pooled()"
         )
-    refit = (reuse or stored) and budget == 0 and isinstance(method, Pooled)
-    if budget < (needed := method.minimum_budget(space)) and not refit:
+    if budget < needed and not (reuse and budget == 0 and isinstance(method, Pooled)):
         raise BudgetError(
             f"a budget of {budget:,} events is too small to learn anything: "
             f"{type(method).__name__} needs at least {needed:,} for this space"
