@@ -92,6 +92,7 @@ BAD_INPUT = {
     r"reads \['truth'\], but the columns of the observed events": {"where": "truth > 1"},
     r"reads \['pt'\], but the columns of its events": {"observed": TABLE, "where": "pt > 1"},
     "none of its 1,000 events pass the cut": {"where": "m > 10"},
+    r"shape \(2,\), but \(1,\)": {"source": STORED.to_numpy(), "observed": [1.0], "weight": lambda p, e: 1},
     "needs the observable 'm'": {"source": {"a": [1.0], "b": [2.0]}, "observed": TABLE},
     "'absolute', so they need": {"observed": TABLE, "rate": None},
     "at least 20 observed events": {"where": "m > 8.9", "rate": None},

@@ -128,6 +128,8 @@ class ProcessCheck:
             self.channel.passes(columns, "its events")
         if isinstance(observed, Histograms):
             self._check_match(Samples.of(columns) if returned and few.columns else few)
+        elif not observed.columns and not set(observed.observables()) <= set(returned):
+            self._check_match(few)  # by position, so the widths must agree
         elif missing := [name for name in observed.observables() if not matches(name, list(columns))]:
             raise InputError(f"its events lack the observed columns {missing}; they have {list(columns)}")
 
