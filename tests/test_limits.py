@@ -11,7 +11,7 @@ from binned import counting, fitted, vector
 from chance import SIGMAS, generator
 from scipy import optimize, stats
 
-from advopt import Choice, Real, Result, calibrate
+from advopt import Channel, Choice, Process, Real, Result, calibrate
 from advopt.errors import InputError, StoreError
 from advopt.result.yields import Yields
 
@@ -43,7 +43,15 @@ def test_a_counting_experiment_gets_the_exact_cls_limit(observed, background):
     assert limit == pytest.approx(exact_limit(observed, background), rel=0.02)
 
 
-def test_so_do_its_band_another_level_and_its_significance():
+def test_so_does_a_channel_of_stored_events_and_its_toys_cover():
+    events = generator(1).random((3, 2000))
+    processes = [Process(events[0], rate=lambda p: p["s"]), Process(events[1], rate=3)]
+    result = calibrate(channels=[Channel("all", processes, events[2, :2])], space={"s": (0, 80)}, budget=0)
+    assert result.upper_limit("s") == pytest.approx(exact_limit(2, 3), rel=0.03)
+    assert abs(result.toys(truth={"s": 40}).summary["pull rms"]["s"] - 1) < SIGMAS / 600**0.5
+
+
+def test_the_band_another_level_and_the_significance_of_counts_are_exact():
     result, counts = counting(14, 3), stats.poisson.ppf(stats.norm.cdf(BAND), 3)
     assert result.expected_limits("s") == pytest.approx([exact_limit(n, 3) for n in counts], rel=0.02)
     assert result.upper_limit("s", 0.9) == pytest.approx(exact_limit(14, 3, 0.1), rel=0.02)

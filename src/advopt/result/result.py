@@ -203,8 +203,9 @@ class Result:
             total = _count(sum(channel.expected.values()))
             observed = "tables" if channel.observed is None else f"{_count(channel.observed)} observed"
             expected = f", {total} expected" + f" ({parts})" * (len(channel.expected) > 1)
+            counted = set(channel.expected.values()) - {1.0}  # without rates, a process has the share 1
             lines.append(
-                f"{channel.name:<{width}}  {observed}{expected * bool(parts)}; p = {channel.p_value:.2g}"
+                f"{channel.name:<{width}}  {observed}{expected * bool(counted)}; p = {channel.p_value:.2g}"
             )
         return lines
 
@@ -248,9 +249,9 @@ class Result:
     @property
     def limit(self) -> str:
         """Which sample limits the precision, in words."""
-        sample = "simulated" if self.simulation_share > 0.5 else "observed"
+        other, more = ("simulated", "the budget") if self.events else ("stored", "the stored events")
+        sample = other if self.simulation_share > 0.5 else "observed"
         gain = 1 - math.sqrt(1 - self.simulation_share / 2)
-        more = "the budget" if self.events else "the stored events"
         return f"the {sample} sample; twice {more} would shrink the errors by about {gain:.0%}"
 
     def save(self, path: str | Path) -> None:
