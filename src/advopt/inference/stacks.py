@@ -1,6 +1,7 @@
 """A channel's data beside its processes, before and after the fit, for the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
@@ -9,13 +10,18 @@ from advopt.analysis.channel import Channel
 from advopt.data.histograms import Histogram, Histograms
 from advopt.data.histograms.collection import CHUNK
 from advopt.data.histograms.table import Normalization
+from advopt.data.plotted import plotted
 from advopt.data.samples import Samples
 from advopt.result.yields import Stack
 from advopt.summaries.generated import Generated
 
-MOST_COLUMNS, MOST_BINS = 8, 40
-DRAWN = 100_000  # events of each process
-BAND = 12  # posterior draws
+MOST_COLUMNS, FEWEST_BINS, MOST_BINS = 8, 8, 40
+TAIL = 0.001  # of the events on each side go into the outer bins, so that an outlier cannot set the scale
+DRAWN = 200_000  # events of each process
+BAND, BAND_EVENTS = 32, 40_000  # posterior draws, and the events of each process that are moved to them
+UNITS = {"event": "entries per event", "mean": "mean"}
+
+Reader = Callable[[Samples], Samples]
 
 
 def stacks(
@@ -31,79 +37,113 @@ def stacks(
     Args:
         prior, mode, draws: The prior's centre (d,), the best fit (d,), and posterior draws (n, d).
     """
-    tables = channel.observed
-    if isinstance(tables, Samples):
-        simulated = [part.at(mode, DRAWN / 10, np.random.default_rng(0)) for part in late]
-        if not (found := _tables(tables, Samples.concatenate(simulated), channel.has_rates)):
+    observed = channel.observed
+    if isinstance(observed, Samples):
+        simulated = [part.at(mode, DRAWN / 20, np.random.default_rng(0)) for part in late]
+        if not (binned := _binned(observed, simulated, channel.has_rates)):
             return []
-        tables = Histograms(found)
-    before, after = _filled(tables, early, prior)[0], _filled(tables, late, mode)
-    others = [_filled(tables, late, point)[0].sum(0) for point in draws[:: -(-len(draws) // BAND)]]
-    band = np.sqrt(np.var(others, axis=0) + after[1].sum(0))
+        tables, read = binned
+    else:
+        tables, read = observed, lambda events: events
+    before, (after, noise) = _filled(tables, read, early, prior)[0], _filled(tables, read, late, mode)
+    few = [_subset(part, BAND_EVENTS) for part in late]
+    totals = [_filled(tables, read, few, point)[0].sum(0) for point in draws[:: -(-len(draws) // BAND)]]
+    band = np.sqrt(np.var(totals, axis=0) + noise.sum(0))
     errors = np.where(tables.poisson, np.sqrt(tables.values.clip(0)), tables.errors)
     return [
         Stack(
-            table.name if table.observable in (None, table.name) else f"{table.observable} ({table.name})",
-            "events" if table.poisson or isinstance(channel.observed, Samples) else "value",
+            table.name if _is_named_as_its_axis(table) else f"{table.observable} ({table.name})",
+            _unit(table, isinstance(observed, Samples)),
             table.edges,
             table.values,
             errors[bins],
             before[:, bins],
-            after[0][:, bins],
+            after[:, bins],
             band[bins],
         )
         for table, bins in zip(tables.tables, tables.slices, strict=True)
     ]
 
 
-def _filled(tables: Histograms, parts: Sequence[Generated], point: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def _is_named_as_its_axis(table: Histogram) -> bool:
+    return not isinstance(table.observable, str) or table.observable == table.name
+
+
+def _unit(table: Histogram, of_events: bool) -> str:
+    if table.poisson or of_events:
+        return "events" if table.poisson else "weighted events"
+    return UNITS.get(table.normalization, "value") + " / bin width" * table.density
+
+
+def _subset(part: Generated, count: int) -> Generated:
+    """The same events at every point, so that the choice of them adds nothing to the band."""
+    if len(part.events) <= count:
+        return part
+    rows = np.sort(np.random.default_rng(0).choice(len(part.events), count, replace=False))
+    sizes = part.sizes * count / len(part.events)
+    return replace(
+        part, events=part.events[rows], blocks=part.blocks[rows], folds=part.folds[rows], sizes=sizes
+    )
+
+
+def _filled(
+    tables: Histograms, read: Reader, parts: Sequence[Generated], point: Tensor
+) -> tuple[np.ndarray, np.ndarray]:
     """Each process's part (p, k) in the tables' units, and its variance."""
-    sums = np.zeros((2, len(parts), len(tables) + 1))
-    for own, part in zip(sums.transpose(1, 0, 2), parts, strict=True):
-        for events in part.at(point, DRAWN, np.random.default_rng(0)).chunks(CHUNK):
-            terms = (
-                np.pad(tables.counts(events), [(0, 0), (0, 1)], constant_values=1)
-                * events.event_weights[:, None]
-            )
-            own += terms.sum(0), np.square(terms).sum(0)
-    total, factors = sums[0].sum(0), []
+    sums, squares = np.zeros((2, len(parts), len(tables)))
+    count = 0.0
+    for number, part in enumerate(parts):
+        seen = part.at(point, DRAWN, np.random.default_rng(0))
+        for events in seen.chunks(CHUNK) if seen else ():
+            entries, weights = tables.counts(read(events)), events.event_weights
+            scale = np.abs(weights).max()  # cross sections may be too small to square in float32
+            shares = (weights / scale).astype(entries.dtype)
+            sums[number] += scale * (shares @ entries).astype(float)
+            squares[number] += scale**2 * (shares**2 @ entries**2).astype(float)
+            count += weights.sum()
+    factors = []
     for table, bins in zip(tables.tables, tables.slices, strict=True):
-        divisor = {"absolute": 1, "area": total[bins].sum() / (table.area or 1)}.get(
-            table.normalization, total[-1]
-        )
-        factors.append(1 / (divisor or 1) / table.divisors)
-    return sums[0, :, :-1] * np.concatenate(factors), sums[1, :, :-1] * np.concatenate(factors) ** 2
+        divisors = {"absolute": 1, "area": sums[:, bins].sum() / (table.area or 1)}
+        factors.append(1 / (divisors.get(table.normalization, count) or 1) / table.divisors)
+    return sums * np.concatenate(factors), squares * np.concatenate(factors) ** 2
 
 
-def _tables(observed: Samples, simulated: Samples, has_rates: bool) -> list[Histogram]:
-    """A histogram of each of the first columns."""
-    if not observed.is_rows or not (len(simulated) or len(observed)):
-        return []
+def _binned(
+    observed: Samples, simulated: Sequence[Samples], has_rates: bool
+) -> tuple[Histograms, Reader] | None:
+    """A histogram of each of the first columns, and what turns events into their entries."""
+    if not (filled := [part for part in (observed, *simulated) if part]):
+        return None
+    columns = plotted(replace(Samples.concatenate(filled), columns=observed.columns))
+    bins = int(np.clip(2 * len(observed) ** (1 / 3), FEWEST_BINS, MOST_BINS))
+    edges = {name: _edges(columns[name], bins) for name in list(columns)[:MOST_COLUMNS]}
+
+    def read(events: Samples) -> Samples:
+        own = plotted(replace(events, columns=observed.columns))
+        inside = [own[name].astype(float).clip(e[:2].mean(), e[-2:].mean()) for name, e in edges.items()]
+        return Samples(np.column_stack(inside))
+
     tables, weights = [], observed.event_weights
-    bins = int(np.clip(2 * len(observed) ** (1 / 3), 8, MOST_BINS))
-    for number, name in enumerate(list(observed.observables())[:MOST_COLUMNS]):
-        data, both = (
-            observed.values[:, number],
-            np.r_[observed.values[:, number], simulated.values[:, number]],
-        )
-        low, high = np.quantile(both, [0.001, 0.999])
-        edges = np.linspace(low - (low == high), high + (low == high), bins + 1)
-        if not (both % 1).any():  # whole numbers get whole bins
-            step = np.ceil((high - low + 1) / MOST_BINS)
-            edges = np.arange(np.floor(low) - 0.5, high + step, step)
-        values, squares = (np.histogram(data, edges, weights=w)[0] for w in (weights, weights**2))
-        errors = None if observed.weights is None else np.sqrt(np.maximum(squares, np.mean(weights**2)))
+    data = read(observed).values if observed else np.zeros((0, len(edges)))
+    for number, (name, own) in enumerate(edges.items()):
+        values, squares = (np.histogram(data[:, number], own, weights=w)[0] for w in (weights, weights**2))
+        weighted = observed.weights is not None and len(observed)
+        errors = np.sqrt(np.where(squares > 0, squares, np.mean(weights**2))) if weighted else None
         kind: Normalization = "absolute" if has_rates else "area"
         if has_rates or (len(values) > 1 and values.sum() > 0):
             tables.append(
-                Histogram(
-                    name,
-                    edges,
-                    values,
-                    errors,
-                    normalization=kind,
-                    density=False,
-                    observable=name if observed.columns else number,
-                )
+                Histogram(name, own, values, errors, normalization=kind, density=False, observable=number)
             )
-    return tables
+    return (Histograms(tables), read) if tables else None
+
+
+def _edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Equal bins between round numbers. Whole numbers get whole bins."""
+    low, high = np.quantile(values.astype(float), [TAIL, 1 - TAIL], method="nearest")
+    if low == high:
+        return low + max(abs(low), 1) * np.array([-0.5, 0.5])
+    if not (values % 1).any() and max(-low, high) < 2**50:
+        step = np.ceil((high - low + 1) / max(bins, MOST_BINS // 2))
+        return low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
+    unit = 10 ** np.floor(np.log10((high - low) / 30))
+    return np.linspace(unit * np.floor(low / unit), unit * np.ceil(high / unit), bins + 1)

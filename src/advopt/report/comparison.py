@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from advopt.data import lists
-from advopt.data.images import is_image
+from advopt.data.plotted import plotted
 from advopt.data.samples import Samples
 
 SHOWN = 6  # columns: two rows of the page
@@ -49,7 +48,7 @@ class Comparison:
 def telling_comparisons(observed: Samples, fitted: Samples, initial: Samples) -> list[Comparison]:
     """Every column if there are few; otherwise those that agree least, then those that the fit moved most."""
     samples = observed, fitted, initial
-    tables = [_columns(replace(side, columns=observed.columns or fitted.columns)) for side in samples]
+    tables = [plotted(replace(side, columns=observed.columns or fitted.columns)) for side in samples]
     names, found = list(tables[0]), []
     for name in names[:: -(-len(names) // MAX_RANKED)]:
         edges = _edges(tables[0][name], tables[1][name])
@@ -62,27 +61,6 @@ def telling_comparisons(observed: Samples, fitted: Samples, initial: Samples) ->
     found.sort(key=lambda column: -column.observed.distance(column.fitted))
     moved = sorted(found[WORST:], key=lambda column: -column.initial.distance(column.fitted))
     return found[:WORST] + moved[: SHOWN - WORST]
-
-
-def _columns(samples: Samples) -> dict[str, np.ndarray]:
-    """Numbers per event, by name. A list or an image is shown through its sums."""
-    values, shape = samples.values, samples.event_shape
-    if samples.is_list:
-        event, counts, particles = lists.unpack(values)
-        names = samples.columns or [f"feature {index}" for index in range(particles.shape[1])]
-        return {"particles per event": lists.multiplicities(values)} | {
-            f"sum of {name}": np.bincount(event, counts * feature, len(samples))
-            for name, feature in zip(names, particles.T, strict=True)
-        }
-    if is_image(shape):
-        images = values.reshape(len(values), -1, *shape[-2:]).sum(axis=1)
-        return (
-            {"sum of the image": images.sum(axis=(1, 2))}
-            | {f"sum of row {index}": sums for index, sums in enumerate(images.sum(axis=2).T)}
-            | {f"sum of column {index}": sums for index, sums in enumerate(images.sum(axis=1).T)}
-        )
-    names = samples.columns or [f"column {', '.join(map(str, index))}" for index in np.ndindex(shape)]
-    return dict(zip(names, samples.flat.T, strict=True))
 
 
 def _edges(observed: np.ndarray, simulated: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The corner plot: posterior draws of each parameter alone, and of each pair."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -121,14 +121,17 @@ class Corner:
 
 
 def corner(
-    draws: pd.DataFrame, estimate: Mapping[str, Any], ranges: Mapping[str, tuple[float, float]]
+    draws: pd.DataFrame,
+    estimate: Mapping[str, Any],
+    ranges: Mapping[str, tuple[float, float]],
+    wanted: Sequence[str] = (),
 ) -> Corner | None:
-    """Of the most telling parameters that vary among the draws; None if none does."""
+    """Of the wanted and the most telling parameters that vary among the draws; None if none does."""
     every = {name: Axis.of(draws[name].infer_objects(), estimate[name], ranges.get(name)) for name in draws}
     varying = {name: axis for name, axis in every.items() if len(axis.edges) > 2}
     if not varying:
         return None
-    names = telling(varying)
+    names = telling(varying, wanted)
     axes, side = [varying[name] for name in names], min(WIDTH / len(names), MAX_SIDE)
     size = MARGIN + side * len(names)
     figure, kernels = Figure(figsize=(size, size)), [axis.kernels() for axis in axes]
@@ -144,15 +147,15 @@ def corner(
     return Corner(figure, names, len(varying) - len(names), MARGIN / side)
 
 
-def telling(axes: Mapping[str, Axis]) -> list[str]:
-    """The parameters that are least normal, and the pairs that depend most on each other, in their order."""
+def telling(axes: Mapping[str, Axis], wanted: Sequence[str] = ()) -> list[str]:
+    """The wanted parameters, the least normal ones, and the most dependent pairs, in their order."""
     ranks = {
         name: stats.rankdata(axis.places, "min") * RANK_BINS // (len(axis.places) + 1)
         for name, axis in axes.items()
     }
     nats: dict[tuple[str, ...], float] = {(name,): axis.negentropy for name, axis in axes.items()}
     nats |= {(a, b): _mutual_information(ranks[a], ranks[b]) for a, b in combinations(axes, 2)}
-    chosen: set[str] = set()
+    chosen = set([name for name in wanted if name in axes][:SHOWN])
     for names in sorted(nats, key=lambda names: -nats[names]):
         if len(chosen.union(names)) <= SHOWN:
             chosen.update(names)

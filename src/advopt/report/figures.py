@@ -3,12 +3,12 @@
 import base64
 import io
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter
 
 from advopt.report.comparison import Comparison
 from advopt.result import Step
@@ -17,23 +17,25 @@ BLUE, GREY = "#1f6fb5", "#8a8f98"
 WIDTH = 3.7  # inches; three pictures share a row of the page
 MARGINS = {"left": 0.19, "right": 0.96, "top": 0.93}  # fixed, as an automatic layout doubles the drawing time
 STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "advopt", "font.size": 9, "text.parse_math": False}
+DECADES = 30  # values that span a larger factor get a logarithmic scale
+UNEVEN = 20  # and so do bins whose widths do, if they start above zero
 ZOOM = 12  # a convergence plot spans at most this many final errors each way, unless later steps need more
 
 
-def convergence(steps: Sequence[Step], name: str) -> str:
+def convergence(history: Sequence[Step], name: str) -> str:
     """One parameter's estimate against the events spent, with its error where the method has one."""
     figure = new_figure(2.3)
     axes = figure.subplots()
-    events, values = [step.events for step in steps], [step.params[name] for step in steps]
+    events, values = [step.events for step in history], [step.params[name] for step in history]
     if all(type(value) in (int, float) for value in values):
-        estimates, errors = np.array(values), np.array([step.errors.get(name, np.nan) for step in steps])
+        estimates, errors = np.array(values), np.array([step.errors.get(name, np.nan) for step in history])
         axes.fill_between(events, estimates - errors, estimates + errors, color=BLUE, alpha=0.2, linewidth=0)
         axes.plot(events, estimates, color=BLUE, marker=".")
         axes.axhline(estimates[-1], color=GREY, linewidth=0.7, linestyle=":")
         axes.locator_params(axis="y", nbins=5)
         axes.ticklabel_format(axis="y", useOffset=False)
         if errors[-1] > 0:
-            reach = max(ZOOM * errors[-1], 1.5 * np.ptp(estimates[len(steps) // 2 :]))
+            reach = max(ZOOM * errors[-1], 1.5 * np.ptp(estimates[len(history) // 2 :]))
             low, high = axes.get_ylim()
             axes.set_ylim(max(low, estimates[-1] - reach), min(high, estimates[-1] + reach))
     else:
@@ -65,11 +67,8 @@ def histograms(column: Comparison) -> str:
     bottom.axhline(1, color=BLUE, linewidth=0.7)
     offsets = np.nan_to_num(np.abs(ratios - 1) + observed.errors / expected)
     reach = float(np.clip(1.3 * np.quantile(offsets, 0.8), 0.05, 1))
-    outside = np.abs(ratios - 1) > reach
-    _points(bottom, edges, np.where(outside, np.nan, ratios), observed.errors / expected)
-    for marker, sign in (("^", 1), ("v", -1)):  # ratios beyond the panel
-        places = (edges[:-1] + np.diff(edges) / 2)[outside & (sign * (ratios - 1) > 0)]
-        bottom.plot(places, np.full(len(places), 1 + 0.88 * sign * reach), marker, color="k", markersize=3)
+    inside = off_scale(bottom, edges[:-1] + np.diff(edges) / 2, ratios, (1 - reach, 1 + reach))
+    _points(bottom, edges, np.where(inside, ratios, np.nan), observed.errors / expected)
     bottom.set(xlim=edges[[0, -1]], ylim=(1 - reach, 1 + reach), ylabel="data / fit")
     bottom.locator_params(axis="y", nbins=3)
     return address(figure)
@@ -77,6 +76,51 @@ def histograms(column: Comparison) -> str:
 
 def _points(axes: Axes, edges: np.ndarray, values: np.ndarray, errors: np.ndarray) -> None:
     axes.errorbar(edges[:-1] + np.diff(edges) / 2, values, errors, fmt="k.", markersize=4, elinewidth=0.8)
+
+
+def off_scale(
+    axes: Axes, places: np.ndarray, values: np.ndarray, window: tuple[float, float], colour: str = "k"
+) -> np.ndarray:
+    """Mark the values beyond a panel with triangles, and return which are not."""
+    (low, high), room = window, 0.06 * (window[1] - window[0])
+    for marker, beyond, height in (("^", values > high, high - room), ("v", values < low, low + room)):
+        axes.plot(places[beyond], np.full(beyond.sum(), height), marker, color=colour, markersize=3)
+    return (low <= values) & (values <= high)
+
+
+def steps(edges: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The outline of a histogram with edges (k, 2), broken at its gaps."""
+    gaps = 2 * (1 + np.flatnonzero(edges[1:, 0] > edges[:-1, 1]))
+    return np.insert(edges.ravel().astype(float), gaps, np.nan), np.insert(
+        np.repeat(values, 2).astype(float), gaps, np.nan
+    )
+
+
+def band(axes: Axes, edges: np.ndarray, values: np.ndarray, errors: np.ndarray, colour: str) -> None:
+    places, low = steps(edges, values - errors)
+    axes.fill_between(places, low, steps(edges, values + errors)[1], color=colour, alpha=0.3, linewidth=0)
+
+
+def bin_axis(axes: Axes, edges: np.ndarray) -> None:
+    """The horizontal axis for bins (k, 2)."""
+    widths = edges[:, 1] - edges[:, 0]
+    if edges[0, 0] > 0 and widths.max() > UNEVEN * widths.min() and edges[-1, 1] > DECADES * edges[0, 0]:
+        log_axis(axes, "x")
+    axes.set_xlim(edges[0, 0], edges[-1, 1])
+
+
+def log_axis(axes: Axes, which: Literal["x", "y"]) -> None:
+    """The page draws text as it stands, so the ticks must not be formulas."""
+    axes.set(**{f"{which}scale": "log"})
+    ruler = axes.xaxis if which == "x" else axes.yaxis
+    ruler.set_major_formatter(FuncFormatter(_power))
+    ruler.set_minor_formatter(NullFormatter())
+
+
+def _power(value: float, place: int | None = None) -> str:
+    if 1e-3 <= value <= 1e4:
+        return f"{value:g}"
+    return "10" + f"{np.log10(value):.0f}".translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
 def new_figure(height: float, bottom: float = 0.2) -> Figure:

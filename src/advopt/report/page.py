@@ -1,36 +1,44 @@
 """Fills the page's template, which escapes all text."""
 
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from advopt.data.histograms import Histograms
 from advopt.errors import StoreError
-from advopt.report import figures, tables
+from advopt.report import channels, figures, tables
 from advopt.report.comparison import SHOWN, telling_comparisons
 from advopt.report.corner import corner
+from advopt.report.profiles import profile
+from advopt.report.ranking import Ranking, ranking
 from advopt.report.record import Record
-from advopt.result import Result, Step, format_value
+from advopt.result import Result, format_value
 from advopt.simulation.pythia.card import is_setting, pythia_card
 from advopt.simulation.variations import real_correlations
+from advopt.space import Choice
 
 REPORT = "report.html"
 MAX_CONVERGENCE, MAX_FAILURES, DRAWS = 24, 20, 4000  # keep the page short and quick to draw
+MAX_PROFILES, MAX_RANKINGS = 12, 3
 
 
 def write_report(directory: str | Path) -> Path:
     """Write report.html into a run's directory, whether the run has finished or not, and return its path."""
     path = Path(directory) / REPORT
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters.update(
-        count="{:,}".format, value=partial(format_value, error=None), duration=_duration
+    environment = Environment(
+        loader=PackageLoader("advopt.report", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
     )
-    template = environment.from_string((files(__package__) / "page.html.jinja").read_text(encoding="utf-8"))
+    environment.filters.update(
+        count="{:,}".format, value=partial(format_value, error=None), duration=_duration, amount=_amount
+    )
+    template = environment.get_template("page.html.jinja")
     with matplotlib.rc_context(figures.STYLE):
         page = template.render(_contents(Record.read(path.parent)))
     try:
@@ -44,16 +52,26 @@ def _contents(run: Record) -> dict[str, Any]:
     result, steps = run.result, run.steps
     estimate = result or (steps[-1] if steps else None)
     values, errors = (estimate.params, estimate.errors) if estimate else ({}, {})
-    posterior = (
-        corner(result.sample(DRAWS), result.params, result.ranges) if result and result.posterior else None
+    fixed, interest = _fixed(run), _of_interest(result)
+    posterior = None
+    if result and result.posterior:
+        wanted = interest[:MAX_RANKINGS] if len(result.pulls) else []
+        posterior = corner(result.sample(DRAWS), result.params, result.ranges, wanted)
+    profiles = [profile(result, name) for name in interest[:MAX_PROFILES]] if result else []
+    traced = (
+        [name for name in dict.fromkeys([*interest, *values]) if name not in fixed]
+        if steps and run.events
+        else []
     )
-    fixed = _fixed(values, steps)
-    traced = [name for name in values if name not in fixed] if steps else []
     return {
         "run": run,
         "parameters": {name: format_value(value, errors.get(name)) for name, value in values.items()},
         "fixed": fixed,
         **_data_and_simulation(run),
+        "channels": channels.sections(result.channels) if result else [],
+        "interest": interest,
+        "profiles": [(each, figures.address(each.figure)) for each in profiles],
+        "rankings": _rankings(result, interest) if result and result.posterior else [],
         "convergence": [(name, figures.convergence(steps, name)) for name in traced[:MAX_CONVERGENCE]],
         "correlations": _correlations(result) if result else {},
         "corner": posterior,
@@ -64,10 +82,31 @@ def _contents(run: Record) -> dict[str, Any]:
     }
 
 
-def _fixed(values: dict[str, Any], steps: list[Step]) -> list[str]:
-    """Those in which the search has no width. An error of 0 does not tell: a certain choice has it too."""
-    searched = {name for step in steps for name in step.widths}
-    return [name for name in values if name not in searched] if searched else []
+def _fixed(run: Record) -> list[str]:
+    """Without a posterior, those with no error and no width in the search. A certain choice has a width."""
+    if run.result and run.result.posterior:
+        return [name for name in run.result.params if name not in run.result.posterior.space.names]
+    if not (searched := {name for step in run.steps for name in step.widths}):
+        return []
+    estimate = run.result or run.steps[-1]
+    return [name for name in estimate.params if name not in searched and not estimate.errors.get(name)]
+
+
+def _of_interest(result: Result | None) -> list[str]:
+    """The free parameters that have no prior."""
+    if not result or not result.posterior:
+        return []
+    nuisances = result.pulls.index
+    return [name for name in result.posterior.space.names if name not in nuisances]
+
+
+def _rankings(result: Result, interest: list[str]) -> list[Ranking]:
+    assert result.posterior
+    parameters = result.posterior.space.parameters
+    ordered = [name for name in interest if not isinstance(parameters[name], Choice)][:MAX_RANKINGS]
+    return (
+        ([ranking(result, name) for name in ordered] or [ranking(result, None)]) if len(result.pulls) else []
+    )
 
 
 def _data_and_simulation(run: Record) -> dict[str, Any]:
@@ -78,7 +117,7 @@ def _data_and_simulation(run: Record) -> dict[str, Any]:
             binned = run.observed.compare_events(run.latest)
         if binned:
             contents.update(binned=binned, tables=[(table, tables.picture(table)) for table in binned.tables])
-    elif run.latest and run.first:
+    elif run.observed is not None and run.latest and run.first:
         columns = telling_comparisons(run.observed, run.latest, run.first)
         contents["comparisons"] = [(column.name, figures.histograms(column)) for column in columns]
         contents["selected"] = len(columns) == SHOWN < run.observed.dimension
@@ -89,6 +128,10 @@ def _correlations(result: Result) -> dict[str, np.ndarray]:
     """A row for each real parameter that has an error, if there are at least two."""
     names, _, matrix = real_correlations(result)
     return dict(zip(names, matrix, strict=True)) if len(names) > 1 else {}
+
+
+def _amount(count: float) -> str:
+    return f"{count:,.0f}" if abs(count) >= 100 else f"{count:.3g}"
 
 
 def _duration(seconds: float) -> str:
