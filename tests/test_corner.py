@@ -62,6 +62,12 @@ def test_of_many_parameters_those_are_shown_that_an_error_bar_describes_worst(no
     assert (shown.names, shown.omitted) == (["p3", "p8", "p11", "p17", "p19"], 15)
 
 
+def test_a_wanted_parameter_is_shown_however_normal_it_is(normals):
+    draws = pd.DataFrame({f"p{i}": np.abs(column) if i else column for i, column in enumerate(normals)})
+    assert "p0" not in corner(draws, draws.iloc[0], {}).names
+    assert "p0" in corner(draws, draws.iloc[0], {}, wanted=["p0"]).names
+
+
 def test_what_does_not_vary_is_left_out(normals):
     certain = {"fixed": np.full(DRAWS, 2.5), "choice": ["a"] * DRAWS}
     shown = plot(x=normals[0], **certain)

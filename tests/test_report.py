@@ -11,6 +11,7 @@ from advopt.cli import main
 from advopt.errors import InputError, StoreError
 from advopt.report import figures
 from advopt.report.comparison import Histogram, telling_comparisons
+from advopt.report.record import Record
 from advopt.result import format_value
 
 MARKUP = '<script>alert(1)</script> "&amp; $\\x{$ {{7*7}}'
@@ -64,7 +65,7 @@ def test_a_run_ends_with_a_page_that_states_its_result(run):
     expected += [*result.flags, "<i>overflow</i>", "4,000 simulated events", "in the simulator", "質量"]
     assert [words for words in expected if words not in text] == []
     pictures = [attributes["alt"].split()[0] for tag, attributes in page(directory).tags if tag == "img"]
-    assert pictures == ["Data"] * 2 + ["Convergence"] * 3 + ["Posterior"]
+    assert pictures == ["Data"] * 2 + ["Profile"] * 3 + ["Convergence"] * 3 + ["Posterior"]
 
 
 def test_names_stay_text_and_nothing_is_fetched(run):
@@ -90,6 +91,16 @@ def test_a_fixed_parameter_is_marked_and_has_no_convergence_plot(run, tmp_path):
     assert "held2.5 (fixed)" in shown.text and shown.text.count("(fixed)") == 1
     pictures = [attributes["alt"] for tag, attributes in shown.tags if tag == "img"]
     assert "Convergence of shape" in pictures and "Convergence of held" not in pictures
+
+
+def test_a_refit_shows_no_convergence_and_asks_for_no_larger_budget(run, tmp_path):
+    observed = simulate(run[1].params, 500, np.random.default_rng(1))
+    advopt.calibrate(simulate, observed, SPACE, budget=0, reuse=[run[0]], directory=tmp_path)
+    text = page(tmp_path).text
+    assert "Nothing was simulated." in text and "nearest to the fit" in text
+    assert "Convergence" not in text and "twice the budget" not in text
+    record = Record.read(tmp_path)
+    assert len(record.latest) < len(record.first)
 
 
 def test_the_command_exports_a_card_and_survives_a_half_written_line(run, tmp_path):

@@ -14,8 +14,8 @@ from advopt.result.result import ONE_SIGMA
 from advopt.result.yields import Stack, Yields
 
 # Matplotlib's "petroff10", which colour-blind readers can tell apart.
-COLOURS = ("#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6")
-COLOURS += ("#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd")
+COLOURS = ["#3f90da", "#ffa90e", "#bd1f01", "#94a4a2", "#832db6"]
+COLOURS += ["#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd"]
 PALE, DARK = 0.55, "#24292f"  # the opacity of a stacked process, and the colour of the total and its band
 SMALL = 0.25  # of the total's height: a lower process is also drawn alone
 DEPTH = 1e-7  # of its top, a logarithmic axis reaches down to at most this
@@ -37,7 +37,11 @@ class Pair:
 
 @dataclass(frozen=True)
 class Section:
+    """`observed` and `expected` are the counts that the channel has: without rates, it expects none."""
+
     yields: Yields
+    observed: float | None
+    expected: dict[str, float]
     colours: dict[str, str]
     pairs: list[Pair]
 
@@ -50,9 +54,17 @@ def sections(channels: Sequence[Yields]) -> list[Section]:
         colours, pairs = {name: palette[name] for name in channel.expected}, []
         for stack in channel.stacks:
             before, after = (address(figure(stack, [*colours.values()], fitted)) for fitted in (False, True))
-            pairs.append(Pair(stack.label, before, after, bool(_small(stack).any())))
-        found.append(Section(channel, colours, pairs))
+            pairs.append(Pair(stack.label, before, after, bool(_small(stack.before) or _small(stack.after))))
+        found.append(Section(channel, *_counts(channel), colours, pairs))
     return found
+
+
+def _counts(channel: Yields) -> tuple[float | None, dict[str, float]]:
+    """Of events, or within the bins of a channel's only table, if that holds counts."""
+    if channel.observed is None and [stack.unit for stack in channel.stacks] == ["events"]:
+        (stack,) = channel.stacks
+        return stack.data.sum(), dict(zip(channel.expected, stack.after.sum(1), strict=True))
+    return channel.observed, {} if [*channel.expected.values()] == [1] else channel.expected
 
 
 def figure(stack: Stack, colours: Sequence[str], fitted: bool) -> Figure:
@@ -62,14 +74,14 @@ def figure(stack: Stack, colours: Sequence[str], fitted: bool) -> Figure:
     edges, parts, bars = stack.edges, stack.after if fitted else stack.before, error_bars(stack)
     low, high, logarithmic = _scale(stack)
     total = np.zeros(len(edges))
-    for number in np.argsort(-stack.after.sum(1), kind="stable"):
+    for number in np.argsort(-stack.after.sum(1), kind="stable").tolist():
         places, below = steps(edges, total)
         total = total + parts[number]
         top.fill_between(
             places, below, steps(edges, total)[1], color=colours[number], alpha=PALE, linewidth=0
         )
     top.plot(*steps(edges, total), color=DARK, linewidth=0.6)
-    for number in np.flatnonzero(_small(stack)):
+    for number in _small(parts):
         top.plot(*steps(edges, parts[number]), color="white", linewidth=2.4)
         top.plot(*steps(edges, parts[number]), color=colours[number], linewidth=1.3)
     _points(top, edges, stack.data, bars)
@@ -103,9 +115,10 @@ def error_bars(stack: Stack) -> np.ndarray:
     return np.stack([counts - lower, stats.gamma.isf(tail, counts + 1) - counts])
 
 
-def _small(stack: Stack) -> np.ndarray:
-    """Which processes (p,) the others dwarf."""
-    return np.abs(stack.after).max(1) < SMALL * np.abs(stack.after.sum(0)).max()
+def _small(parts: np.ndarray) -> list[int]:
+    """Of the processes' parts (p, k), those that the others dwarf, unless they have vanished."""
+    peaks, height = np.abs(parts).max(1), np.abs(parts.sum(0)).max()
+    return np.flatnonzero((peaks > DEPTH * height) & (peaks < SMALL * height)).tolist()
 
 
 def _scale(stack: Stack) -> tuple[float, float, bool]:
@@ -113,7 +126,7 @@ def _scale(stack: Stack) -> tuple[float, float, bool]:
     bars, totals = error_bars(stack), np.stack([stack.before.sum(0), stack.after.sum(0)])
     high = max((stack.data + bars[1]).max(), totals.max(), (totals[1] + stack.band).max())
     # A signal that the fit has removed must not stretch the axis.
-    peaks = np.maximum(stack.before, stack.after).max(1)
+    peaks = np.maximum(stack.before / 10, stack.after).max(1)
     sizes = np.concatenate([stack.data, peaks, totals[1][totals[1] > stack.band]])
     least = sizes[sizes > 0].min(initial=np.inf)
     if min(stack.data.min(), totals.min()) >= 0 and max(stack.data.max(), totals[1].max()) > DECADES * least:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
 from advopt.report.figures import BLUE, GREY, log_axis, new_figure
-from advopt.result import Result
+from advopt.result import Result, format_value
 from advopt.result.posterior import RISE
 from advopt.space import Choice, Real
 
@@ -30,14 +30,15 @@ def profile(result: Result, name: str) -> Profile:
     figure, rises = new_figure(2.4, bottom=0.12), table[RISE].to_numpy().clip(0, 100 * TOP)
     axes, best = figure.subplots(), result.mode[name]
     axes.set(ylim=(-0.03 * TOP, TOP), ylabel="−2 Δ log L")
+    figure.subplots_adjust(left=0.15, right=0.89)
     for label, height in LEVELS.items():
         axes.axhline(height, color=GREY, linewidth=0.7, linestyle="--")
-        axes.text(0.5, height + 0.1, label, transform=axes.get_yaxis_transform(), color=GREY, ha="center")
+        axes.text(1.015, height, label, transform=axes.get_yaxis_transform(), color=GREY, va="center")
     if isinstance(parameter, Choice):
         places = np.arange(len(table))
         _levels(figure, places, rises)
         axes.set_xticks(places, [f"{value!s:.10}" for value in table[name]])
-        return Profile(name, figure, f"best fit {best}")
+        return Profile(name, figure, f"best {best}")
 
     values = table[name].to_numpy(float)
     low, high = result.interval(name, kind="profile")
@@ -47,7 +48,7 @@ def profile(result: Result, name: str) -> Profile:
     if not isinstance(parameter, Real):
         _levels(figure, values, rises)
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-        return Profile(name, figure, f"best fit {best}; 68% from {low} to {high}")
+        return Profile(name, figure, f"best {best}; 68%: {low} to {high}")
 
     values, first = np.unique(values, return_index=True)
     axes.axvspan(low, high, color=BLUE, alpha=0.15, linewidth=0)
@@ -59,9 +60,13 @@ def profile(result: Result, name: str) -> Profile:
         axes.set_xlim(values[0], values[-1])
         if parameter.log and values[-1] > 100 * values[0]:
             log_axis(axes, "x")
-    digits = int(1 - np.floor(np.log10((high - low) / 2))) if high > low else 6
-    best, low, high = (f"{round(value, digits) + 0:.15g}" for value in (best, low, high))
-    return Profile(name, figure, f"best fit {best}; 68% from {low} to {high}")
+    return Profile(
+        name, figure, "best {}; 68%: {} to {}".format(*_rounded((best, low, high), (high - low) / 2))
+    )
+
+
+def _rounded(values: tuple[float, ...], error: float) -> list[str]:
+    return [format_value(float(value), error).split(" ± ")[0] for value in values]
 
 
 def _levels(figure: Figure, places: np.ndarray, rises: np.ndarray) -> None:

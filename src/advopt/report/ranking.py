@@ -45,9 +45,11 @@ class Row:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Attributes:
-    name: The parameter of interest; None if there are only pulls to show.
-    omitted: How many rows of less impact are left out.
+    """The rows from the top, and their two axes.
+
+    Attributes:
+        name: The parameter of interest; None if there are only pulls to show.
+        omitted: How many rows of less impact are left out.
     """
 
     name: str | None
