@@ -203,6 +203,13 @@ def test_of_many_nuisance_parameters_the_thirty_with_most_impact_are_ranked(run,
     )
 
 
+def test_impacts_that_are_only_rounding_noise_have_no_bars(run):
+    result = many(run[1], 2)
+    result.posterior.ends[:, :, 0] = 0.5 - 1e-9
+    ranked = ranking(result, "mu")
+    assert {ranked.impacts.place(row.up) for row in ranked.rows} == {50}
+
+
 def test_if_all_parameters_have_priors_there_are_only_pulls(run, tmp_path):
     result = many(run[1], 3)
     result.posterior.priors[0] = 0, 1

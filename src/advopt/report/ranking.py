@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from advopt.result import Result
 
 SHOWN = 30  # parameters
+LEAST = 0.05  # of the parameter's error: the axis reaches this far, so that rounding noise fills no row
 FILLED = 0.92  # of each half of a row, the longest bar takes at most this
 
 
@@ -65,6 +66,9 @@ def ranking(result: Result, name: str | None) -> Ranking:
         table = result.pulls.sort_values("pull", key=np.abs, ascending=False).assign(down=0.0, up=0.0)
     else:
         table = result.impacts(name)
+    least = LEAST * result.errors[name] if name is not None else 0
+    if least:
+        table[["down", "up"]] = table[["down", "up"]].round(2 - math.floor(math.log10(least))) + 0.0
     rows = [
         Row(str(other), None if math.isnan(pull) else pull, constraint, down, up)
         for other, pull, constraint, down, up in table[["pull", "constraint", "down", "up"]][
@@ -72,7 +76,7 @@ def ranking(result: Result, name: str | None) -> Ranking:
         ].itertuples()
     ]
     pulled = max((abs(row.pull) + row.constraint for row in rows if row.pull is not None), default=0)
-    moved = max(max(abs(row.down), abs(row.up)) for row in rows)
+    moved = max(max(abs(row.down), abs(row.up), least) for row in rows)
     return Ranking(
         name, rows, len(table) - len(rows), Scale(max(pulled, 2.2) / FILLED), Scale((moved or 1) / FILLED)
     )
