@@ -15,6 +15,7 @@ COMMANDS = {
     "init": "write a starter config and simulator",
     "calibrate": "fit a simulator's parameters to data",
     "report": "write report.html for a run, finished or not",
+    "toys": "check a finished run's bias and coverage on toy data, without simulating",
     "ask": "write a calibration's next jobs as a table, to run them elsewhere",
     "tell": "store the output files of those jobs",
     "minimize": "minimize a black-box loss, or fill the holes of a program sketch",

@@ -47,11 +47,15 @@ def load(text: str) -> Any:
 
 
 def _settle(key: str, value: Any) -> None:
-    """Decide where `on` or `no` is a word and not a switch, and keep a program's arguments as typed."""
+    """Decide where `on` or `no` is a word and not a switch, and keep names and arguments as typed."""
     if isinstance(value, yaml.SequenceNode):
         if key == "command":
             _as_text(value.value, "bool", "null", "int", "float")
-        elif key == "columns" or any(item.tag == _TAG + "str" for item in value.value):
+        elif key in ("channels", "processes"):
+            entries = (item.value for item in value.value if isinstance(item, yaml.MappingNode))
+            names = [text for entry in entries for name, text in entry if name.value == "name"]
+            _as_text(names, "bool", "int", "float")
+        elif key in ("columns", "params", "rate") or any(item.tag == _TAG + "str" for item in value.value):
             _as_text(value.value, "bool")
 
 

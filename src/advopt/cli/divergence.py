@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import advopt.divergence.boosted
 import advopt.divergence.grid
 import advopt.divergence.neural.nested  # noqa: F401
-from advopt.cli.parsing import new_parser, parse, read_samples
+from advopt.cli.observed import read_samples
+from advopt.cli.parsing import new_parser, parse
 from advopt.data.readers.events import EventFile
 from advopt.divergence.adaptive import adaptive_divergence
 

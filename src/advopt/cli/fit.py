@@ -8,7 +8,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from advopt.cli.parsing import read_samples
+from advopt.cli.observed import read_samples
 from advopt.data.readers.events import EventFile
 from advopt.divergence.family import halves
 from advopt.divergence.neural.callbacks import CapacitySchedule

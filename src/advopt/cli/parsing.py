@@ -1,8 +1,10 @@
-"""What the subcommands share: Lightning's parser, and data named in a config."""
+"""What the subcommands share: Lightning's parser, with short errors."""
 
+import inspect
 import re
+from argparse import ArgumentTypeError
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,18 +16,18 @@ from lightning.pytorch.cli import LightningArgumentParser
 from advopt.cli import COMMANDS
 from advopt.cli.config import load
 from advopt.cli.imports import naming_users_faults, users_fault
-from advopt.data.readers.events import EventFile
-from advopt.data.samples import Samples
 from advopt.errors import AdvoptError, InputError
-from advopt.report.progress import Progress
 from advopt.result import Observer, Step
-from advopt.simulation.calling import Simulator
-from advopt.simulation.pseudodata import pseudo_data
 
-PSEUDO_EVENTS = 65_536  # as in the paper's experiments
 _UNKNOWN = re.compile(r"(?:Group '([\w.]+)' does not accept option|Option) '([^']+)'")
 _WRONG_TYPE = re.compile(
     r'Parser key "(.+)":\n.*\n\s*Subtypes: (.+)\n.*(?:\n\s*- Expected a <.*)+\n.*\n\s*Given value: (.*)'
+)
+_NO_IMPORT = re.compile(r'Parser key "([\w.]+)":(?s:.*)(module \S+ has no attribute \S+|No module named \S+)')
+_KEYED = re.compile(r'Parser key "([\w.]+)":\n((?s:.*))')
+_NOISE = re.compile(
+    r"Does not validate (?s:.*?)Errors:\s+- |- Expected a <class 'NoneType'>(?s:.*)|Got value: Namespace.*"
+    r"|Type \S+Callable.*? callable class: |<class '|'>|typing.Literal"
 )
 _NESTED = re.compile(r'Parser key "(observed\.\w+)":\n\s*Problem with given class_path .*\n((?s:.*))')
 
@@ -45,6 +47,8 @@ class _Parser(LightningArgumentParser):
             guesses = get_close_matches(group + unknown[2].lower(), known, n=1, cutoff=0.7)
             guesses += [name for name in known if name.endswith(f".{unknown[2]}")]
             message += f"; did you mean {guesses[-1]!r}?" if guesses else f"; see `{self.prog} --help`"
+        elif absent := _NO_IMPORT.match(message):
+            message = f"{absent[1]} cannot be imported: {absent[2]}"
         elif wrong := _WRONG_TYPE.match(message):
             kinds = re.sub(r"<class '|'>|, <class 'NoneType'>", "", wrong[2][1:-1])
             message = f"{wrong[1]} cannot be {wrong[3]!r}; it takes {kinds}"
@@ -56,6 +60,8 @@ class _Parser(LightningArgumentParser):
             message = "the config is empty"
         elif message.startswith('Parser key "observed":\nUnable to load config'):
             message = "name a data file as `observed: {path: FILE}`, or with --observed.path"
+        elif keyed := _KEYED.match(message):
+            message = f"in {keyed[1]}: " + " ".join(_NOISE.sub("", keyed[2]).split())
         raise InputError(message.strip())
 
 
@@ -78,15 +84,62 @@ def parse(parser: LightningArgumentParser, arguments: Sequence[str]) -> tuple[di
     # A space builds its own priors. The parser would warn about doing so, and hide their errors.
     space = {"space": yaml.safe_load(resolved)["space"]} if config.get("space") else {}
     config.update(Namespace(dict.fromkeys(space)))
+    return _instantiated(parser, config) | space, resolved
+
+
+def as_typed(value: Any) -> Any:
+    """The type of an option that `section` reads later, part by part. On the command line it is YAML."""
+    if not (isinstance(value, str) and (value == "null" or value.lstrip().startswith(("[", "{")))):
+        return value
+    try:
+        return load(value)
+    except yaml.YAMLError as error:
+        raise ArgumentTypeError(" ".join(str(error).split())) from None
+
+
+class Section:
+    """Reads one part of a config. Equal parts, however they were typed, give the same objects.
+
+    Args:
+        signature: A class, whose constructor's arguments are the keys.
+        types: For other keys, or in place of the constructor's.
+    """
+
+    def __init__(self, signature: type | None = None, /, **types: Any) -> None:
+        self._parser = _Parser(prog="advopt calibrate", parser_mode="advopt")
+        self.keys = [*(inspect.signature(signature).parameters if signature else types)]
+        if signature:
+            self._parser.add_class_arguments(signature, skip=set(types), instantiate=False)
+        for key, kind in types.items():
+            self._parser.add_argument(f"--{key}", type=kind)
+        self._built: list[tuple[Namespace, dict[str, Any]]] = []
+
+    def read(self, part: Any, required: Sequence[str] = ()) -> dict[str, Any]:
+        if not isinstance(part, dict):
+            raise InputError(f"it must have keys, of {self.keys}; got {part!r:.80}")
+        for key in (key for key in part if key not in self.keys):
+            guesses = get_close_matches(key.lower(), self.keys, n=1, cutoff=0.7)
+            hint = f"did you mean {guesses[0]!r}?" if guesses else f"the keys are {self.keys}"
+            raise InputError(f"the key {key!r} is unknown; {hint}")
+        if missing := [key for key in required if part.get(key) is None]:
+            raise InputError(f"it has no `{missing[0]}`")
+        with naming_users_faults():
+            config = self._parser.parse_object(deepcopy(part))
+        if (built := next((built for other, built in self._built if other == config), None)) is None:
+            self._built.append((config, built := _instantiated(self._parser, config)))
+        return dict(built)
+
+
+def _instantiated(parser: LightningArgumentParser, config: Namespace) -> dict[str, Any]:
     try:
         with naming_users_faults():
-            options = dict(vars(parser.instantiate(config))) | space
+            options = vars(parser.instantiate(config))
     except ValueError as error:  # the parser wraps what a constructor raises
         cause: BaseException | None = error
         while cause and not isinstance(cause, AdvoptError):
             cause = cause.__cause__
         raise cause or InputError(str(error)) from None
-    return {name: value for name, value in options.items() if name != "config" and name[0] != "_"}, resolved
+    return {name: value for name, value in options.items() if name != "config" and name[0] != "_"}
 
 
 def config_saver(directory: Path | None, resolved: str) -> Observer:
@@ -97,54 +150,3 @@ def config_saver(directory: Path | None, resolved: str) -> Observer:
             (directory / "config.yaml").write_text(resolved, encoding="utf-8")
 
     return save
-
-
-def read_samples(file: EventFile) -> Samples:
-    events, weights = file.read()
-    try:
-        return Samples.of(events, weights)
-    except InputError as error:
-        raise InputError(f"{file.path} cannot be used: {error}") from None
-
-
-@dataclass
-class Observed(EventFile):
-    """The observed events: a file, or pseudo-data from the simulator for a closure test.
-
-    Args:
-        truth: Instead of a file, the parameters at which to simulate pseudo-data.
-        events: How many pseudo-data events, by default 65,536. The budget does not pay for them.
-    """
-
-    path: str = ""
-    truth: dict[str, Any] | None = None
-    events: int | float | None = None
-
-    def load(
-        self,
-        simulator: Simulator,
-        space: Any,
-        seed: int,
-        workers: int,
-        directory: Path | None,
-        check: bool = True,
-    ) -> Samples:
-        if self.truth is None and self.events is None and self.path:
-            return read_samples(self)
-        if self.truth is None or any(getattr(self, field.name) for field in fields(EventFile)):
-            raise InputError("`observed` needs either a `path` and file options, or a `truth` and `events`")
-        events = PSEUDO_EVENTS if self.events is None else self.events
-        if events % 1 != 0:
-            raise InputError(f"pseudo-data need a whole number of events, got {events}")
-        with Progress(int(events), "pseudo-data events") as bar:
-            return pseudo_data(
-                simulator,
-                space,
-                self.truth,
-                int(events),
-                seed=seed,
-                workers=workers,
-                path=directory / "pseudo-data.sqlite" if directory else None,
-                check=check,
-                on_progress=bar.advance_to,
-            )

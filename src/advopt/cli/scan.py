@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from advopt.cli.parsing import Observed, new_parser, parse
+from advopt.cli.observed import Observed
+from advopt.cli.parsing import new_parser, parse
 from advopt.cli.spreadsheet import write_table
 from advopt.errors import InputError
 from advopt.report.plots import scan_figure

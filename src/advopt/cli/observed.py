@@ -1,0 +1,87 @@
+"""Data named in a config: files of events or histograms, and pseudo-data."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from advopt.data.histograms import Histograms
+from advopt.data.readers.binned.files import HEPDATA, YODA, HistogramFile
+from advopt.data.readers.events import EventFile
+from advopt.data.samples import Samples
+from advopt.errors import InputError
+from advopt.report.progress import Progress
+from advopt.simulation.calling import Simulator
+from advopt.simulation.pseudodata import pseudo_data
+
+PSEUDO_EVENTS = 65_536  # as in the paper's experiments
+
+
+def read_samples(file: EventFile, allow_empty: bool = False) -> Samples:
+    events, weights = file.read()
+    try:
+        return Samples.of(events, weights, allow_empty)
+    except InputError as error:
+        raise InputError(f"{file.path} cannot be used: {error}") from None
+
+
+@dataclass
+class Observed(EventFile):
+    """The observed events: a file, or pseudo-data from the simulator for a closure test.
+
+    Args:
+        truth: Instead of a file, the parameters at which to simulate pseudo-data.
+        events: How many pseudo-data events, by default 65,536. The budget does not pay for them.
+    """
+
+    path: str = ""
+    truth: dict[str, Any] | None = None
+    events: int | float | None = None
+
+    def load(
+        self,
+        simulator: Simulator,
+        space: Any,
+        seed: int,
+        workers: int,
+        directory: Path | None,
+        check: bool = True,
+    ) -> Samples:
+        if self.truth is None and self.events is None and self.path:
+            return read_samples(self)
+        if self.truth is None or any(getattr(self, field.name) for field in fields(EventFile)):
+            raise InputError("`observed` needs either a `path` and file options, or a `truth` and `events`")
+        events = PSEUDO_EVENTS if self.events is None else self.events
+        if events % 1 != 0:
+            raise InputError(f"pseudo-data need a whole number of events, got {events}")
+        with Progress(int(events), "pseudo-data events") as bar:
+            return pseudo_data(
+                simulator,
+                space,
+                self.truth,
+                int(events),
+                seed=seed,
+                workers=workers,
+                path=directory / "pseudo-data.sqlite" if directory else None,
+                check=check,
+                on_progress=bar.advance_to,
+            )
+
+
+@dataclass
+class Measured(Observed, HistogramFile):  # type: ignore[misc]  # both can `read`, and `data` chooses
+    """The observed events; or, with `tables`, measured histograms."""
+
+    def data(self, *recipe: Any) -> Samples | Histograms:
+        """`recipe` is what `load` needs to make pseudo-data."""
+        return self.histograms() or self.load(*recipe)
+
+    def histograms(self) -> Histograms | None:
+        binned = {field.name: getattr(self, field.name) for field in fields(HistogramFile)}
+        if self.tables:
+            given = [f.name for f in fields(Observed) if getattr(self, f.name) is not None]
+            if misplaced := [name for name in given if name not in binned]:
+                raise InputError(f"with `tables`, `observed` takes only {list(binned)}, and not {misplaced}")
+            return HistogramFile(**binned).read()
+        if self.theory or self.covariance or self.path.lower().endswith((*YODA, *HEPDATA[:2])):
+            raise InputError("to fit histograms, list them in `observed` as `tables`")
+        return None
