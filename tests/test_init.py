@@ -16,6 +16,7 @@ NORMAL = {"mu": 0.5, "sigma": 1.5}
         ("python", 2000, NORMAL),
         ("program", 800, NORMAL),
         ("pythia", 1000, {"TimeShower:alphaSvalue": 0.1365}),
+        ("analysis", 2000, {"mu": 1, "mass": 125, "norm": 1, "scale": 1}),
     ],
 )
 def test_a_starter_runs_and_finds_its_truth(tmp_path, monkeypatch, kind, budget, truth):
@@ -24,6 +25,7 @@ def test_a_starter_runs_and_finds_its_truth(tmp_path, monkeypatch, kind, budget,
     main(["init", str(tmp_path / "new project"), "--kind", kind])
     monkeypatch.chdir(tmp_path / "new project")
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.delitem(sys.modules, "model", raising=False)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     main(["calibrate", "--config", "run.yaml", "--budget", str(budget)])
     result = json.loads(Path("runs/first/result.json").read_text())

@@ -5,20 +5,22 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from advopt.cli import COMMANDS
+from advopt.cli.examples import EXAMPLES
 from advopt.errors import InputError
 
 STARTERS = Path(__file__).parent / "starters"  # one folder of files per kind
-KINDS = ("python", "program", "pythia")
-EXAMPLE_MU, EXAMPLE_SIGMA, EXAMPLE_EVENTS = 0.5, 1.5, 2000  # as the starter configs state
 
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="advopt init", description=COMMANDS["init"])
     parser.add_argument("directory", nargs="?", type=Path, default=Path(), help="By default, this one.")
-    parser.add_argument("--kind", choices=KINDS, default="python", help="What the simulator is.")
+    parser.add_argument(
+        "--kind",
+        choices=EXAMPLES,
+        default="python",
+        help="What the simulator is; or analysis, for several processes and data sets.",
+    )
     options = parser.parse_args(arguments)
     directory: Path = options.directory
     files = _files(options.kind)
@@ -37,7 +39,4 @@ def main(arguments: Sequence[str]) -> None:
 def _files(kind: str) -> dict[str, str]:
     paths = sorted(path for path in (STARTERS / kind).iterdir() if path.is_file())
     files = {path.name: path.read_text(encoding="utf-8") for path in paths}
-    if kind != "pythia":  # whose config makes pseudo-data
-        values = np.random.default_rng(1).normal(EXAMPLE_MU, EXAMPLE_SIGMA, EXAMPLE_EVENTS)
-        files["data.csv"] = "event,x\n" + "".join(f"{row},{value:.5f}\n" for row, value in enumerate(values))
-    return files
+    return files | EXAMPLES[kind]()
