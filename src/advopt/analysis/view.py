@@ -58,6 +58,13 @@ class View:
             samples = samples.matching(observed) if samples else observed[:0]
         return samples, torch.from_numpy(rows)
 
+    def counting(self, point: Tensor, samples: Samples) -> np.ndarray:
+        """The rows of some events, under any names, that count in the channel at a point."""
+        seen, rows = self.at(point, self.channel.named(samples))
+        observed = self.channel.observed
+        binned = True if isinstance(observed, Samples) else observed.counts(seen).any(axis=1)
+        return rows.numpy()[binned & (seen.event_weights != 0)]
+
     def at(self, point: Tensor, samples: Samples) -> tuple[Samples, Tensor]:
         """As `seen`, at one point, and with their weights there."""
         seen, rows = self.seen(samples, self.changes(point[None], samples))

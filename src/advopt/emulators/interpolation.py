@@ -18,7 +18,7 @@ from torch import Tensor, nn
 Map = Callable[[Tensor], Tensor]
 
 LENGTHS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)  # in widths of the nodes
-RIDGES = torch.logspace(-14, -1, 27, dtype=torch.float64)  # of the kernel's largest eigenvalue
+RIDGES = torch.logspace(-14, -1, 14, dtype=torch.float64)  # of the kernel's largest eigenvalue
 SPANNED = 1e-5  # probes are added until no event's weights differ by more from a combination of theirs
 MOST_PROBES = 0.6  # per node
 
@@ -53,23 +53,27 @@ class Interpolator(nn.Module):
         )
         return kernels * (1 + (squares / (-2 * self.width * self.length**2)).clamp(min=-50).exp())
 
-    def fit(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """For values (j, m) in comparable units: the matrices (j, j) that give the kernels' coefficients, and
-        each node's error when it is left out."""
+    def fit(self, values: Tensor, wobble: Tensor, care: Tensor) -> tuple[Tensor, Tensor]:
+        """The matrices (j, j) from values to the kernels' coefficients, and to each node's error when left out.
+
+        Noise that nearby nodes share would pass for a shape. So what is predicted of a draw of it is charged.
+
+        Args:
+            values, wobble: The values (j, m) in comparable units, and a draw of their noise.
+            care: How much each node's error counts.
+        """
         best = None
         for length in LENGTHS if self.moves else LENGTHS[:1]:
             self.length = length
             scales, axes = torch.linalg.eigh(self(self.nodes))
-            inverses = 1 / (scales.clamp(min=0) + RIDGES[:, None] * scales[-1])
-            misses = (
-                axes @ (inverses[:, :, None] * (axes.T @ values)) / (inverses @ axes.square().T)[:, :, None]
-            )
-            risk, ridge = (misses.square().sum(2) + 1e-300).log().mean(1).min(0)  # far nodes must not decide
+            inverses = axes / (scales.clamp(min=0) + RIDGES[:, None, None] * scales[-1]) @ axes.T
+            misses = inverses / inverses.diagonal(dim1=1, dim2=2)[:, :, None]
+            risk, ridge = (((misses @ values).square() - 2 * wobble * (misses @ wobble)).sum(2) @ care).min(0)
             if best is None or risk < best[0]:
-                best = risk, self.length, axes * inverses[ridge] @ axes.T
+                best = risk, length, inverses[ridge], misses[ridge]
         assert best
-        _, self.length, inverse = best
-        return inverse, inverse / inverse.diagonal()[:, None]
+        self.length = best[1]
+        return best[2:]
 
 
 def spanning(weights: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from advopt.summaries.cells import Cells
 from advopt.summaries.events import MAX_TRAINING
 from advopt.summaries.generated import Generated
 from advopt.summaries.integrals import Integrals
-from advopt.summaries.pool import Pool
+from advopt.summaries.pool import Pool, scattered
 from advopt.summaries.scores import Scores
 from advopt.summaries.summary import FitTest
 from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
@@ -53,6 +53,7 @@ class MixtureLearner(Learner):
             check_model(model, observed.event_shape)
         stored = [(view, events) for view in self.views if (events := view.process.stored) is not None]
         self._stored = {view: Generated.of(view, [events], [len(events)]) for view, events in stored}
+        self.sharing = {view: _sharing(analysis, view) for view in self.views}
         self._metrics: dict[str, float] = {}
 
     def read(self, block: Block) -> Samples:
@@ -111,8 +112,16 @@ class MixtureLearner(Learner):
                 TRANSFORMED / len(nodes) / (8 if lesson.steering else 1),
             )
             integrals.append(Integrals.of(part, observation.features, observation.width, nodes, most, rng))
-            templates.append(Template(part, integrals[-1], nodes, region, lesson))
+            templates.append(Template(part, integrals[-1], nodes, region, lesson, self._uses(part, centre)))
         self.fit = MixtureFit(observation, parts, integrals, templates, self.sources, centre, lesson.draws)
+
+    def _uses(self, part: Generated, point: Tensor) -> float:
+        """In how many processes and channels one of its events counts."""
+        if not (others := self.sharing[part.view]) or not part.events:
+            return 1.0
+        events = part.events[scattered(len(part.events), STEERING_EVENTS // 8)]
+        own, *rest = (view.counting(point, events) for view in (part.view, *others))
+        return 1 + sum(np.isin(own, rows).sum() for rows in rest) / max(len(own), 1)
 
     def _observation(
         self,
@@ -130,11 +139,9 @@ class MixtureLearner(Learner):
         scores = Scores.of(
             parts, lesson.draws, widths, STEERING_EVENTS if lesson.steering else MAX_TRAINING, rng
         )
-        count = MOST_CELLS  # a search needs to see the whole range, more than it needs a smooth likelihood
-        if not lesson.steering:
-            weights = np.concatenate([part.at(centre, np.inf, rng).event_weights for part in parts])
-            worth = weights.sum() ** 2 / max(weights @ weights, 1e-300)
-            count = int(np.clip(worth / max(len(observed), 1) / PER_CELL, FEWEST_CELLS, MOST_CELLS))
+        weights = np.concatenate([part.at(centre, np.inf, rng).event_weights for part in parts])
+        worth = weights.sum() ** 2 / max(weights @ weights, 1e-300)
+        count = int(np.clip(worth / max(len(observed), 1) / PER_CELL, FEWEST_CELLS, MOST_CELLS))
         cells, metrics = Cells.learn(scores, count, self.model if lesson.train else None, lesson.seed)
         self._metrics = metrics or self._metrics
         return ObservedEvents(observed, cells, self.channel.has_rates)
@@ -159,6 +166,18 @@ class MixtureLearner(Learner):
 
         other = two_sample_test(observed, [mixture], self.model, scores, 1.0, self.seed)
         return replace(FitTest.joined([test, other]), columns=other.columns)
+
+
+def _sharing(analysis: Analysis, view: View) -> list[View]:
+    """The other processes, in any channel, that have the same events."""
+    own, owner = view.process, analysis.owner(view.process)
+    return [
+        View(channel, process, analysis.space, analysis.reads(process))
+        for channel in analysis.channels
+        for process in channel.processes
+        if (process is not own or channel is not view.channel)
+        and (process.source is own.source if owner is None else analysis.owner(process) == owner)
+    ]
 
 
 def _joined(view: View, blocks: Sequence[Block], pool: Pool | None = None) -> Generated:

@@ -22,7 +22,7 @@ from advopt.summaries.integrals import Integrals
 from advopt.summaries.pool import scattered, standardized
 from advopt.summaries.sums import NEIGHBOURS
 
-SETS = (1, 3, 7)  # the outputs, from the most responsive down, are cut here into sets with their own priors
+SETS = (1, 3, 1000)  # the outputs, from the most responsive down, are cut here into sets with their own priors
 UNSEEN = 1e-3  # of a block's variance; patterns that move the emulated sums by less are dropped
 MOVED = 256  # events that show how a transform moves them
 
@@ -30,13 +30,16 @@ MOVED = 256  # events that show how a transform moves them
 class Template(nn.Module):
     """Calling it on points (n, d) gives the sums (n, m), and the levels (n, s) of s kinds of noise in them.
 
+    Args:
+        uses: In how many processes and channels an event counts. Their noises add up as if they were alike.
+
     Attributes:
         covariances: Of the sums at the level 1, shape (s, m, m).
         response: If a simulator's parameters are emulated.
     """
 
     def __init__(
-        self, part: Generated, integrals: Integrals, nodes: Tensor, region: Region, lesson: Lesson
+        self, part: Generated, integrals: Integrals, nodes: Tensor, region: Region, lesson: Lesson, uses: float
     ) -> None:
         super().__init__()
         self.rates, sums = part.view.functions.rates, integrals.sums.sum(0) / part.total
@@ -52,13 +55,17 @@ class Template(nn.Module):
             )
             self.ceiling = ceiling_of(self.emulator, lesson.outline)
             values = torch.cat([values, nn.functional.pad(blocks.patterns, (0, 1))], dim=1)
-        self.first = values[0]
+        self.first, self.covariances = values[0], uses * self.covariances
         self.interpolator = _interpolator(part, integrals.probes, nodes, region) if len(nodes) > 1 else None
         if self.interpolator:
-            changes, units = sums[:, :-1] - mean, integrals.noise.diagonal().sqrt()
-            inverse, misses = self.interpolator.fit(changes / units.where(units > 0, torch.inf))
+            changes, wobble = sums[:, :-1] - mean, integrals.wobble / part.total
+            units = integrals.noise.diagonal().rsqrt().nan_to_num(posinf=0)
+            distances = Region.around(part.view.functions.space, lesson.draws).distance(nodes)
+            care = (1 + (distances / distances.median()) ** 4).reciprocal()
+            inverse, misses = self.interpolator.fit(changes * units, wobble * units, care)
             self.coefficients = inverse @ (values - self.first).flatten(1)
-            errors = (misses @ changes).square().median(0).values.diag()
+            errors, noise = ((misses @ each).square().median(0).values for each in (changes, wobble))
+            errors = (errors - noise).clamp(min=0).diag()
             self.covariances = torch.cat([self.covariances, errors[None]])
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -137,7 +144,9 @@ class _Blocks:
         _, strengths, turn = torch.linalg.svd(smooth.T @ (offsets[:, 0] / variances[:, None].sqrt()))
         offsets, whitening, colouring = offsets @ turn.T, whitening @ turn.T, turn @ colouring
 
-        cuts = [cut for cut in SETS if cut < len(turn)]
+        # A direction that only chance has picked would keep its noise as a slope.
+        clear = int((strengths > len(turn) ** 0.5 + smooth.shape[1] ** 0.5 + 1).sum())
+        cuts = sorted({min(cut, clear) for cut in SETS} - {0, len(turn)})
         sets = offsets.tensor_split(cuts, dim=2)
         emulator, shrinking, influences = Emulator.fit(
             pool.region,

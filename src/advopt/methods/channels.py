@@ -74,9 +74,9 @@ class ChannelRun(PooledRun):
 
 
 def _learner(mixture: MixtureLearner, channel: Channel) -> Learner:
-    """The shape of one simulator's events is learnt as in the short form of `calibrate`."""
+    """The shape of events that serve one channel, as they are, is learnt as in the short form of `calibrate`."""
     (process, *_), (owner, *_), (view, *_) = channel.processes, mixture.sources, mixture.views
-    if owner is None or channel.has_rates or process.weight or process.transform:
+    if owner is None or channel.has_rates or process.weight or process.transform or mixture.sharing[view]:
         return mixture
     summary = summary_of(channel.observed, mixture.model, seeds.derive(mixture.seed, channel.name))
     return ShapeLearner(summary, owner, lambda samples: _passing(view, samples))

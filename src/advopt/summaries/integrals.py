@@ -26,6 +26,8 @@ class Integrals:
 
     Attributes:
         sums: Of w φ, shape (b, j, m + 1). The last column is the sum of |w|.
+        wobble: Shape (j, m): the transform's part in the sums, with a random sign for each event. It is a
+            draw of their noise, which is alike at nearby nodes.
         spread, noise: The sums (m, m) of |w| φ φᵀ, and of w² φ φᵀ.
         squares: The sums (b,) of w².
         passing, fourth: The number of events that count, and the sum of w⁴.
@@ -33,6 +35,7 @@ class Integrals:
     """
 
     sums: Tensor
+    wobble: Tensor
     spread: Tensor
     noise: Tensor
     squares: Tensor
@@ -58,6 +61,7 @@ class Integrals:
         """
         view, count, blocks = part.view, max(len(part.events), 1), len(part.sizes)
         sums = torch.zeros(blocks, len(nodes), width + 1, dtype=torch.float64)
+        wobble = sums.new_zeros(len(nodes), width)
         grams, diagonals = sums.new_zeros(2, width, width), sums.new_zeros(2, width)
         squares, passing, fourth, probes = sums.new_zeros(blocks), 0, 0.0, _Probes(len(nodes), rng)
         weighed, moved = min(most[0] / count, 1), min(min(most) / count, 1)
@@ -82,10 +86,10 @@ class Integrals:
                     sums += (change - change[:, :1]) / weighed
                 if view.reads["transform"].any() and (fewer := lots[some] < moved).any():
                     some, weights = some[fewer], weights[:, torch.from_numpy(fewer)]
-                    after = _transformed(
-                        part, features, nodes, events[some], folds[some], owners[some], weights
-                    )
+                    signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(some)))
+                    after, signed = _transformed(part, features, nodes, events[some], folds[some], owners[some], weights, signs)
                     sums += (after - _by_block(weights, own[some], owners[some], blocks)) / moved
+                    wobble += (signed - (weights * signs) @ own[some]) / moved
             start += len(events)
         if not sums.isfinite().all():
             raise InputError(
@@ -95,7 +99,7 @@ class Integrals:
         scales = (diagonals / measured).where(measured > 0, 0).sqrt()
         grams = grams * scales[:, None] * scales[:, :, None]
         grams.diagonal(dim1=1, dim2=2).copy_(diagonals)
-        return cls(sums, grams[0], grams[1], squares, passing, fourth, probes.rows)
+        return cls(sums, wobble, grams[0], grams[1], squares, passing, fourth, probes.rows)
 
 
 def _by_block(weights: Tensor, features: Tensor, owners: Tensor, blocks: int) -> Tensor:
@@ -116,18 +120,20 @@ def _transformed(
     folds: np.ndarray,
     owners: Tensor,
     weights: Tensor,
-) -> Tensor:
-    """As `_by_block`, with the events transformed at each node."""
-    found, size = [], max((IN_MEMORY >> 6) // len(events), 1)
+    signs: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """As `_by_block`, with the events transformed at each node; and the sums (j, m) with these signs."""
+    found, signed, size = [], [], min(max((IN_MEMORY >> 6) // len(events), 1), 32)
     for batch, own in zip(nodes.split(size), weights.split(size), strict=True):
         seen, places = part.view.seen(events, part.view.changes(batch, events))
         rows, w = places % len(events), own.flatten()[places]
         terms = features(seen, folds[rows.numpy()]).mul_(w[:, None])
+        signed.append((signs[rows] * (places // len(events) == torch.arange(len(batch))[:, None])) @ terms)
         slots = owners[rows] * len(batch) + places // len(events)
         sums = terms.new_zeros(len(part.sizes) * len(batch), terms.shape[1]).index_add_(0, slots, terms)
         sums = torch.column_stack([sums, slots.bincount(w.abs(), len(sums))])
         found.append(sums.view(len(part.sizes), len(batch), -1))
-    return torch.cat(found, dim=1)
+    return torch.cat(found, dim=1), torch.cat(signed)
 
 
 class _Probes:
