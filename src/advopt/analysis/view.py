@@ -1,6 +1,7 @@
 """A process's events as one channel sees them: weighted, transformed, cut, and laid out as the data."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from advopt.analysis.channel import Channel
 from advopt.analysis.functions import Functions, Tensors, tensors
 from advopt.analysis.process import Process
+from advopt.data import mixed
 from advopt.data.samples import Samples
 from advopt.space import Space
 
@@ -46,15 +48,17 @@ class View:
         """The events that pass the cut, and their positions among the n events, or the j × n changed ones."""
         if changes:
             copies = len(next(iter(changes.values())))
-            columns = {name: np.tile(np.asarray(c), copies) for name, c in samples.observables().items()}
-            columns |= {name: column.reshape(-1).numpy() for name, column in changes.items()}
-            names = list(columns) if samples.columns or len(columns) > samples.dimension else None
-            samples = Samples(np.column_stack(list(columns.values())), None, names)
+            columns = {name: mixed.join([own] * copies) for name, own in samples.observables().items()}
+            samples = Samples.of(
+                columns | {name: column.reshape(-1).numpy() for name, column in changes.items()}
+            )
         rows, observed = np.arange(len(samples)), self.channel.observed
         if self.channel.selection and samples:
             rows = np.flatnonzero(self.channel.passes(samples.observables(), "the simulated events"))
             samples = samples[rows]
         if isinstance(observed, Samples):
+            if changes and not observed.columns:  # both sides' columns go by their numbers
+                samples = samples.matching(replace(observed[:0], columns=list(observed.observables())))
             samples = samples.matching(observed) if samples else observed[:0]
         return samples, torch.from_numpy(rows)
 

@@ -10,6 +10,7 @@ The length L and the ridge are chosen by leaving out each node in turn.
 """
 
 from collections.abc import Callable
+from itertools import product
 
 import torch
 from scipy.linalg import qr
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 
 Map = Callable[[Tensor], Tensor]
 
-LENGTHS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)  # in widths of the nodes
+LENGTHS = (0.06, 0.12, 0.25, 0.5, 1, 2, 5, 15)  # in widths of the nodes
 RIDGES = torch.logspace(-14, -1, 14, dtype=torch.float64)  # of the kernel's largest eigenvalue
 SPANNED = 1e-5  # probes are added until no event's weights differ by more from a combination of theirs
 MOST_PROBES = 0.6  # per node
@@ -54,18 +55,19 @@ class Interpolator(nn.Module):
         return kernels * (1 + (squares / (-2 * self.width * self.length**2)).clamp(min=-50).exp())
 
     def fit(self, values: Tensor, wobble: Tensor, care: Tensor) -> tuple[Tensor, Tensor]:
-        """The matrices (j, j) from values to the kernels' coefficients, and to each node's error when left out.
+        """The matrices (j, j) from values to the kernels' coefficients, and to the errors of leaving one out.
 
         Noise that nearby nodes share would pass for a shape. So what is predicted of a draw of it is charged.
 
         Args:
             values, wobble: The values (j, m) in comparable units, and a draw of their noise.
-            care: How much each node's error counts.
+            care: How much each node's error counts. The fit is tried both with that weight and without.
         """
         best = None
-        for length in LENGTHS if self.moves else LENGTHS[:1]:
+        for length, roots in product(LENGTHS if self.moves else LENGTHS[:1], (care**0, care)):
             self.length = length
-            scales, axes = torch.linalg.eigh(self(self.nodes))
+            scales, axes = torch.linalg.eigh(self(self.nodes) * roots * roots[:, None])
+            axes = axes * roots[:, None]
             inverses = axes / (scales.clamp(min=0) + RIDGES[:, None, None] * scales[-1]) @ axes.T
             misses = inverses / inverses.diagonal(dim1=1, dim2=2)[:, :, None]
             risk, ridge = (((misses @ values).square() - 2 * wobble * (misses @ wobble)).sum(2) @ care).min(0)

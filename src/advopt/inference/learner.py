@@ -24,7 +24,8 @@ class Lesson:
         blocks, regions: For each simulator, the blocks that did not fail, and the region to learn in.
         recent: The blocks of the last round.
         outline: Points that fill the regions.
-        draws, blurred: The latest draws from the posterior, and the same spread as for a wide round.
+        draws, blurred, distant: The latest draws from the posterior; the same, spread as for a wide round;
+            and spread much further.
         train: Whether the network is trained anew.
         steering: While the result only steers the search, how many observed events are enough.
         wide: Whether the last round was. If not, the search has closed in, and the means are smooth.
@@ -36,6 +37,7 @@ class Lesson:
     outline: Tensor
     draws: Tensor
     blurred: Tensor
+    distant: Tensor
     seed: int
     train: bool
     steering: int | None

@@ -103,10 +103,7 @@ class MixtureLearner(Learner):
         observation = self._observation(parts, lesson, region, centre, rng)
         templates, integrals = [], []
         for part in parts:
-            varied = int((part.view.reads["weight"] | part.view.reads["transform"]).sum())
-            each = 12 + 5 * varied if varied else 0
-            clouds = [cloud[rng.permutation(len(cloud))[:each]] for cloud in (lesson.draws, lesson.blurred)]
-            nodes = torch.cat([centre[None], *clouds])
+            nodes = _nodes(part.view, centre, lesson, rng)
             most = (
                 STEERING_EVENTS if lesson.steering else np.inf,
                 TRANSFORMED / len(nodes) / (8 if lesson.steering else 1),
@@ -133,16 +130,22 @@ class MixtureLearner(Learner):
     ) -> Observation:
         if isinstance(observed := self.channel.observed, Histograms):
             return ObservedTables(observed)
-        widths = (
-            region.unroll(lesson.blurred).std(0).maximum((region.levels > 0) / region.levels.clamp(min=1))
-        )
+        widths = region.unroll(lesson.draws).std(0).maximum((region.levels > 0) / region.levels.clamp(min=1))
         scores = Scores.of(
-            parts, lesson.draws, widths, STEERING_EVENTS if lesson.steering else MAX_TRAINING, rng
+            parts,
+            lesson.draws,
+            widths,
+            STEERING_EVENTS if lesson.steering else MAX_TRAINING,
+            bool(lesson.steering),
+            rng,
         )
         weights = np.concatenate([part.at(centre, np.inf, rng).event_weights for part in parts])
         worth = weights.sum() ** 2 / max(weights @ weights, 1e-300)
-        count = int(np.clip(worth / max(len(observed), 1) / PER_CELL, FEWEST_CELLS, MOST_CELLS))
-        cells, metrics = Cells.learn(scores, count, self.model if lesson.train else None, lesson.seed)
+        events = max(observed.effective_size if observed else 0, 1)
+        count = int(np.clip(worth / events / PER_CELL, FEWEST_CELLS, MOST_CELLS))
+        cells, metrics = Cells.learn(
+            scores, events, count, None if lesson.steering else self.model, lesson.seed
+        )
         self._metrics = metrics or self._metrics
         return ObservedEvents(observed, cells, self.channel.has_rates)
 
@@ -166,6 +169,15 @@ class MixtureLearner(Learner):
 
         other = two_sample_test(observed, [mixture], self.model, scores, 1.0, self.seed)
         return replace(FitTest.joined([test, other]), columns=other.columns)
+
+
+def _nodes(view: View, centre: Tensor, lesson: Lesson, rng: np.random.Generator) -> Tensor:
+    """The centre, and points ever further from it. Those far out measure the slopes of a smooth process."""
+    varied = int((view.reads["weight"] | view.reads["transform"]).sum())
+    clouds = (lesson.draws, lesson.blurred, lesson.distant)
+    return torch.cat(
+        [centre[None], *(c[rng.permutation(len(c))[: 8 * bool(varied) + 4 * varied]] for c in clouds)]
+    )
 
 
 def _sharing(analysis: Analysis, view: View) -> list[View]:

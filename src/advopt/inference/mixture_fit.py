@@ -104,11 +104,15 @@ class MixtureFit(Fit):
         return lambda points: self.term(points) / caution
 
     def noise(self, point: Tensor) -> list[tuple[int | None, Tensor]]:
+        """With that of an emulator's slopes: in any output, they pass for information."""
         (slopes,), (variances,), parts = self.term.linearized(point[None])
-        scores = slopes / variances
-        return [
-            (owner, scores * own @ scores.T) for owner, own in zip(self.sources, parts[:, 0], strict=True)
-        ]
+        scores, found = slopes / variances, []
+        for owner, part, template, noise, own in zip(
+            self.sources, self.parts, self.templates, self.term.noises, parts[:, 0], strict=True
+        ):
+            false = part.view.functions.rates(point[None]) ** 2 * (template.wander @ noise / variances).sum()
+            found.append((owner, scores * (own + false * variances) @ scores.T))
+        return found
 
     def test(self, point: Tensor, fitted: float) -> FitTest:
         sums, noise = self._sums(point)

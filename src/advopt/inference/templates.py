@@ -22,7 +22,11 @@ from advopt.summaries.integrals import Integrals
 from advopt.summaries.pool import scattered, standardized
 from advopt.summaries.sums import NEIGHBOURS
 
-SETS = (1, 3, 1000)  # the outputs, from the most responsive down, are cut here into sets with their own priors
+SETS = (
+    1,
+    3,
+    1000,
+)  # the outputs, from the most responsive down, are cut here into sets with their own priors
 UNSEEN = 1e-3  # of a block's variance; patterns that move the emulated sums by less are dropped
 MOVED = 256  # events that show how a transform moves them
 
@@ -35,11 +39,18 @@ class Template(nn.Module):
 
     Attributes:
         covariances: Of the sums at the level 1, shape (s, m, m).
+        wander: For each kind, how much of its level differs between posterior draws, shape (s,).
         response: If a simulator's parameters are emulated.
     """
 
     def __init__(
-        self, part: Generated, integrals: Integrals, nodes: Tensor, region: Region, lesson: Lesson, uses: float
+        self,
+        part: Generated,
+        integrals: Integrals,
+        nodes: Tensor,
+        region: Region,
+        lesson: Lesson,
+        uses: float,
     ) -> None:
         super().__init__()
         self.rates, sums = part.view.functions.rates, integrals.sums.sum(0) / part.total
@@ -61,12 +72,20 @@ class Template(nn.Module):
             changes, wobble = sums[:, :-1] - mean, integrals.wobble / part.total
             units = integrals.noise.diagonal().rsqrt().nan_to_num(posinf=0)
             distances = Region.around(part.view.functions.space, lesson.draws).distance(nodes)
-            care = (1 + (distances / distances.median()) ** 4).reciprocal()
+            care = (1 + (distances / (distances.quantile(0.4) + 1e-9)) ** 4).reciprocal()
             inverse, misses = self.interpolator.fit(changes * units, wobble * units, care)
             self.coefficients = inverse @ (values - self.first).flatten(1)
-            errors, noise = ((misses @ each).square().median(0).values for each in (changes, wobble))
+            errors, noise = (
+                (misses[care >= 0.5] @ each).square().median(0).values for each in (changes, wobble)
+            )
             errors = (errors - noise).clamp(min=0).diag()
             self.covariances = torch.cat([self.covariances, errors[None]])
+
+        self.wander = torch.zeros(len(self.covariances), dtype=torch.float64)
+        if self.emulator:
+            features = self.emulator.features(self.emulator.region(lesson.draws), self.emulator.call)[0]
+            spreads = (self.emulator.roots @ features).var(2).sum(1)
+            self.wander[: len(spreads)] = spreads
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         rates, values = self.rates(points)[:, None], self.first.expand(len(points), -1, -1)

@@ -74,7 +74,7 @@ class ChannelRun(PooledRun):
 
 
 def _learner(mixture: MixtureLearner, channel: Channel) -> Learner:
-    """The shape of events that serve one channel, as they are, is learnt as in the short form of `calibrate`."""
+    """Events that serve one channel's shape, as they are, are fitted as in the short form."""
     (process, *_), (owner, *_), (view, *_) = channel.processes, mixture.sources, mixture.views
     if owner is None or channel.has_rates or process.weight or process.transform or mixture.sharing[view]:
         return mixture

@@ -197,6 +197,7 @@ class PooledRun:
             search.outline,
             search.draws,
             search.blurred,
+            search.distant() if self.iterates else search.blurred,
             seeds.derive(self.seed, "network", step),
             train,
             steering,

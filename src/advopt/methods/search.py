@@ -23,6 +23,7 @@ from advopt.space import Space
 CAUTION = 1.5  # the search follows a posterior with this many times the variance
 REACH = 1.5  # and that lies within a Gaussian this many times as wide as the region
 KEPT = 0.85  # of the teaching, and of the posterior, that a narrow round's region must hold
+DISTANT = 3.0  # times the blur of a wide round
 RETRIED = 0.15  # of the choices in wide rounds are drawn anew: a young statistic may rule one out wrongly
 
 
@@ -50,6 +51,7 @@ class Search:
         self.varied = axes.sum(axis=0) > 0
         self.known, self.wide = rounds.Knowledge(), True
         self.hazard: Hazard | None = None
+        self._blur: Blur | None = None
 
     def avoid(self, blocks: Sequence[Block], failed: np.ndarray) -> None:
         """Keep away from where blocks fail, unless there is nowhere else to go."""
@@ -142,12 +144,17 @@ class Search:
         unrolled = self.region.unroll(draws).where(self.region.periodic, draws)
         return unrolled.var(0) + (levels > 0) / levels.clamp(min=1) ** 2 + 1e-28
 
+    def distant(self) -> Tensor:
+        """Points far around the latest draws."""
+        return self._blur(DISTANT) if self._blur else self.outline
+
     def regions(self) -> list[Region]:
         """For each simulator, the region in the parameters that it reads."""
         return [Region.around(self.space, self.outline, self.region.bends, axes) for axes in self.axes]
 
     def aim(self, width: float, rng: np.random.Generator) -> None:
         """After `follow`, move to a round whose blur is this share of a wide round's."""
+        assert self._blur
         self.wide = width >= 1
         if self.wide:
             blurred = self.blurred.numpy()

@@ -22,6 +22,7 @@ from advopt.summaries.selection import MIN_NOVELTY, SIGNIFICANT
 from advopt.summaries.statistic import FOLDS, Statistic, fit_statistic
 
 CLUSTERED = 1 << 14  # events from which the cells are found
+TELLING = 0.005  # the information that a remainder must add, over the posterior's
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,13 @@ class Cells:
 
     @classmethod
     def learn(
-        cls, scores: Scores | None, count: int, model: Discriminator | None, seed: int
+        cls, scores: Scores | None, observed: float, count: int, model: Discriminator | None, seed: int
     ) -> tuple["Cells", dict[str, float]]:
-        """At most `count` cells, and the network's metrics. Without a model, only fixed bases are fitted."""
+        """At most `count` cells, and the network's metrics. Without a model, only fixed bases are fitted.
+
+        Args:
+            observed: The effective number of observed events.
+        """
         if (
             scores is None
             or np.bincount(scores.folds, minlength=FOLDS).min() < 4
@@ -88,7 +93,12 @@ class Cells:
             / deviations[:, None]
         )
         left = (values - centres[torch.cdist(values, centres).argmin(1)]) @ unit
-        return cls(statistic, scales, centres, unit @ _whitening(left, shares)), metrics
+        whitening = _whitening(left, shares)
+        # A remainder that says next to nothing would only add the noise of its slopes.
+        turn, slopes, _ = torch.linalg.svd((left @ whitening).T * shares @ ratios, full_matrices=False)
+        return cls(
+            statistic, scales, centres, unit @ whitening @ turn[:, observed * slopes**2 > TELLING]
+        ), metrics
 
     def __len__(self) -> int:
         return len(self.centres) + self.whitening.shape[1] + 1

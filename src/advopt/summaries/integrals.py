@@ -87,7 +87,9 @@ class Integrals:
                 if view.reads["transform"].any() and (fewer := lots[some] < moved).any():
                     some, weights = some[fewer], weights[:, torch.from_numpy(fewer)]
                     signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(some)))
-                    after, signed = _transformed(part, features, nodes, events[some], folds[some], owners[some], weights, signs)
+                    after, signed = _transformed(
+                        part, features, nodes, events[some], folds[some], owners[some], weights, signs
+                    )
                     sums += (after - _by_block(weights, own[some], owners[some], blocks)) / moved
                     wobble += (signed - (weights * signs) @ own[some]) / moved
             start += len(events)

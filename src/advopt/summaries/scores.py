@@ -20,6 +20,8 @@ from advopt.summaries.generated import Generated, thinning
 from advopt.summaries.pool import standardized
 
 POINTS = 8  # of the posterior, over which the score is averaged
+LOCATED = 0.1  # of a range; a wider posterior may have other modes, which only waves tell apart
+NEARBY = 0.1  # the scatter of that choice, over a typical distance
 SHIFT = (
     0.15  # of the events' scatter. A smaller shift is magnified to this, or the targets would be all noise
 )
@@ -27,7 +29,7 @@ SHIFT = (
 
 @dataclass(frozen=True)
 class Scores:
-    """For n events and q targets, each of them per width of the search.
+    """For n events and q targets, each of them per standard deviation of the posterior.
 
     Attributes:
         masses, slopes: a (n,) and g (n, q).
@@ -42,15 +44,22 @@ class Scores:
 
     @classmethod
     def of(
-        cls, parts: Sequence[Generated], draws: Tensor, widths: Tensor, count: int, rng: np.random.Generator
+        cls,
+        parts: Sequence[Generated],
+        draws: Tensor,
+        widths: Tensor,
+        count: int,
+        steering: bool,
+        rng: np.random.Generator,
     ) -> "Scores | None":
         """From about `count` events around these draws. None if no event passes the cut.
 
         Args:
-            widths: Of the search along each parameter (d,).
+            widths: Of the posterior, along each parameter (d,).
+            steering: Whether the score is for a search, which must see beyond the draws.
         """
         reads = np.any([part.view.reads[role] for part in parts for role in ("weight", "transform")], axis=0)
-        pieces, own = [], [_own_targets(part, draws) for part in parts]
+        pieces, own = [], [_own_targets(part, draws, steering) for part in parts]
         for number, part in enumerate(parts):
             rate = part.view.functions.rates(draws).mean() / part.total
             spread = own[number][:, 1:].square().mean(1).nan_to_num(0)  # central blocks show no slope
@@ -71,16 +80,20 @@ class Scores:
         return cls(events, mass[kept], slope[kept], np.concatenate(folds)[kept.numpy()], origin)
 
 
-def _own_targets(part: Generated, draws: Tensor) -> Tensor:
+def _own_targets(part: Generated, draws: Tensor, waves: bool) -> Tensor:
     """Shape (blocks, q): how much the process's rate is in doubt, and then its simulator's targets."""
     rates = part.view.functions.rates(draws)
     doubt = (rates.std() / rates.mean().clamp(min=1e-300)).expand(len(part.sizes), 1)
-    if not part.pool or not (targets := part.pool.targets()[0]).numel():
+    if not part.pool:
         return doubt
+    (targets, main), region = part.pool.targets(), part.pool.region
+    waves = waves or bool((region.unroll(draws).std(0)[region.ordered] > LOCATED).any())
     narrower = (
-        (part.pool.region(draws).var(0).sum() / part.pool.coordinates.var(0).sum()).sqrt().clamp(0.1, 1)
+        (region(draws).var(0).sum() / part.pool.coordinates.var(0).sum()).sqrt().nan_to_num(1).clamp(0.1, 1)
     )
-    return torch.column_stack([doubt, narrower * standardized(targets, part.sizes)])
+    return torch.column_stack(
+        [doubt, narrower * standardized(targets[:, : None if waves else main], part.sizes)]
+    )
 
 
 def _pieces(
@@ -89,15 +102,26 @@ def _pieces(
     """At each of a few draws: some events as seen, their rows, a, their signed weights, and g (n, d)."""
     view, moving = part.view, np.flatnonzero(part.view.reads["transform"])
     groups = -(-POINTS // max(len(moving), 1)) * max(len(moving), 1)
-    for group, rows in enumerate(np.array_split(rng.permutation(len(part.events)), groups)):
-        if not len(rows):
-            continue
-        point, events = draws[rng.integers(len(draws))], part.events[rows]
+    points, members = (
+        draws[rng.integers(len(draws), size=groups)],
+        rng.integers(groups, size=len(part.events)),
+    )
+    if part.pool:  # a block goes with a draw near it, since a transform may undo what the simulator does
+        distances = torch.cdist(part.pool.coordinates, part.pool.region(points))[part.blocks].numpy()
+        members = (
+            distances / np.maximum(distances.mean(), 1e-9) + NEARBY * rng.gumbel(size=distances.shape)
+        ).argmin(1)
+    axes = (
+        rng.integers(max(len(moving), 1), size=len(members)) if part.pool else members % max(len(moving), 1)
+    )
+    for group, turn in np.unique(np.column_stack([members, axes]), axis=0).tolist():
+        rows = np.flatnonzero((members == group) & (axes == turn))
+        point, events = points[group], part.events[rows]
         signs = torch.where(point < 0.5, 1.0, -1.0).double()
         stepped = point + (signs * widths.clamp(max=0.5)).diag()
         changes, pushes = view.changes(point[None], events), torch.zeros(1, len(point), dtype=torch.float64)
         if len(moving):
-            axis = moving[group % len(moving)]
+            axis = moving[turn]
             changes, magnified = _shifted(changes, view.changes(stepped[axis][None], events))
             pushes = pushes.repeat(2, 1)
             pushes[:, axis] = torch.tensor([2.0, -2.0]) * signs[axis] * len(moving) / magnified
@@ -106,7 +130,7 @@ def _pieces(
 
         priorities = view.weights(draws[rng.integers(len(draws), size=2)], events).abs().mean(0)
         priorities *= (0.25 + spread[part.blocks[rows]]).sqrt() * (sources.bincount(minlength=len(rows)) > 0)
-        chosen, chances = thinning(priorities.numpy(), count / groups / len(pushes), rng)
+        chosen, chances = thinning(priorities.numpy(), count * len(rows) / len(members) / len(pushes), rng)
         if not len(chosen):
             continue
         weighing = view.reads["weight"]
