@@ -33,12 +33,20 @@ from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
 
 STEERING_EVENTS = 1 << 15  # are learnt from, and evaluated at all nodes, while the result only steers
 TRANSFORMED = 1 << 24  # events times nodes, for which the statistic is evaluated anew
+MOST_NODES = 400
+ROUGH = 0.1  # the chi-squared that the error of an interpolation may add
 FEWEST_CELLS, MOST_CELLS = 4, 32
 PER_CELL = 10  # simulated events per observed one. With fewer, those that cross a cell's edge make it rough
 
 
 class MixtureLearner(Learner):
-    """For a channel with rates, stored events, a weight or a transform."""
+    """For a channel with rates, stored events, a weight or a transform.
+
+    Attributes:
+        views, sources: Each process as this channel sees it, and its simulator; None for stored events.
+        sharing: For each view, the others that have the same events.
+        events: How many unweighted events the data are worth.
+    """
 
     fit: MixtureFit | None
 
@@ -51,6 +59,9 @@ class MixtureLearner(Learner):
         self.dimension = observed.dimension if isinstance(observed, Samples) else len(observed.tables)
         if isinstance(observed, Samples):
             check_model(model, observed.event_shape)
+            self.events = max(observed.effective_size if observed else 0, 1)
+        else:
+            self.events = max(float(np.sum((observed.values / observed.errors) ** 2)), 1)
         stored = [(view, events) for view in self.views if (events := view.process.stored) is not None]
         self._stored = {view: Generated.of(view, [events], [len(events)]) for view, events in stored}
         self.sharing = {view: _sharing(analysis, view) for view in self.views}
@@ -101,16 +112,41 @@ class MixtureLearner(Learner):
         offsets = (unrolled - unrolled.median(0).values) / unrolled.std(0).clamp(min=1e-300)
         centre = lesson.draws[offsets.square().sum(1).argmin()]
         observation = self._observation(parts, lesson, region, centre, rng)
-        templates, integrals = [], []
-        for part in parts:
-            nodes = _nodes(part.view, centre, lesson, rng)
-            most = (
-                STEERING_EVENTS if lesson.steering else np.inf,
-                TRANSFORMED / len(nodes) / (8 if lesson.steering else 1),
-            )
-            integrals.append(Integrals.of(part, observation.features, observation.width, nodes, most, rng))
-            templates.append(Template(part, integrals[-1], nodes, region, lesson, self._uses(part, centre)))
+        made = [self._template(part, observation, lesson, region, centre, rng) for part in parts]
+        integrals, templates = zip(*made, strict=True)
         self.fit = MixtureFit(observation, parts, integrals, templates, self.sources, centre, lesson.draws)
+
+    def _template(
+        self,
+        part: Generated,
+        observation: Observation,
+        lesson: Lesson,
+        region: Region,
+        centre: Tensor,
+        rng: np.random.Generator,
+    ) -> tuple[Integrals, Template]:
+        """Nodes are added while the data could see the error of the interpolation.
+
+        They lie ever further from the centre. Those far out measure the slopes of a smooth process.
+        """
+        varied = int((part.view.reads["weight"] | part.view.reads["transform"]).sum())
+        clouds, uses = (lesson.draws, lesson.blurred, lesson.distant), self._uses(part, centre)
+        each = 8 * bool(varied) + 4 * varied
+        while True:
+            nodes = torch.cat(
+                [centre[None], *(cloud[rng.permutation(len(cloud))[:each]] for cloud in clouds)]
+            )
+            moved = TRANSFORMED / len(nodes)
+            most = (STEERING_EVENTS, moved / 8) if lesson.steering else (np.inf, moved)
+            integrals = Integrals.of(part, observation.features, observation.width, nodes, most, rng)
+            template, each = Template(part, integrals, nodes, region, lesson, uses), 3 * each
+            expected = (
+                float(part.view.functions.rates(centre[None]))
+                if self.channel.has_rates
+                else self.events / float(template.masses)
+            )
+            if expected * template.error < ROUGH or each * len(clouds) > MOST_NODES:
+                return integrals, template
 
     def _uses(self, part: Generated, point: Tensor) -> float:
         """In how many processes and channels one of its events counts."""
@@ -130,21 +166,13 @@ class MixtureLearner(Learner):
     ) -> Observation:
         if isinstance(observed := self.channel.observed, Histograms):
             return ObservedTables(observed)
-        widths = region.unroll(lesson.draws).std(0).maximum((region.levels > 0) / region.levels.clamp(min=1))
-        scores = Scores.of(
-            parts,
-            lesson.draws,
-            widths,
-            STEERING_EVENTS if lesson.steering else MAX_TRAINING,
-            bool(lesson.steering),
-            rng,
-        )
+        rows = STEERING_EVENTS if lesson.steering else MAX_TRAINING
+        scores = Scores.of(parts, lesson.draws, region, rows, bool(lesson.steering), rng)
         weights = np.concatenate([part.at(centre, np.inf, rng).event_weights for part in parts])
         worth = weights.sum() ** 2 / max(weights @ weights, 1e-300)
-        events = max(observed.effective_size if observed else 0, 1)
-        count = int(np.clip(worth / events / PER_CELL, FEWEST_CELLS, MOST_CELLS))
+        count = int(np.clip(worth / self.events / PER_CELL, FEWEST_CELLS, MOST_CELLS))
         cells, metrics = Cells.learn(
-            scores, events, count, None if lesson.steering else self.model, lesson.seed
+            scores, self.events, count, None if lesson.steering else self.model, lesson.seed
         )
         self._metrics = metrics or self._metrics
         return ObservedEvents(observed, cells, self.channel.has_rates)
@@ -169,15 +197,6 @@ class MixtureLearner(Learner):
 
         other = two_sample_test(observed, [mixture], self.model, scores, 1.0, self.seed)
         return replace(FitTest.joined([test, other]), columns=other.columns)
-
-
-def _nodes(view: View, centre: Tensor, lesson: Lesson, rng: np.random.Generator) -> Tensor:
-    """The centre, and points ever further from it. Those far out measure the slopes of a smooth process."""
-    varied = int((view.reads["weight"] | view.reads["transform"]).sum())
-    clouds = (lesson.draws, lesson.blurred, lesson.distant)
-    return torch.cat(
-        [centre[None], *(c[rng.permutation(len(c))[: 8 * bool(varied) + 4 * varied]] for c in clouds)]
-    )
 
 
 def _sharing(analysis: Analysis, view: View) -> list[View]:

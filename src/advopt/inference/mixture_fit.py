@@ -67,7 +67,7 @@ class MixtureFit(Fit):
         self.term.scatter = (variances - shares[emulated, 0].sum(0)).clamp(min=1)
         if (
             isinstance(observation, ObservedEvents)
-            and counts
+            and observation.size == 1
             and parts[0].view.channel.has_rates
             and not any(emulated)
         ):
@@ -129,7 +129,7 @@ class MixtureFit(Fit):
                 rng.poisson(np.abs(weights) * lots / max(lots.sum(), 1e-300) * len(lots))
             )
             sums += self.observation.summed(Samples(seen.values[rows], np.sign(weights[rows])))[0]
-        outputs = self.term.readout.rotated(sums[:-1])
+        outputs = self.term.readout(sums)
         outputs[: self.term.readout.counts].clamp_(min=0)
         return outputs
 

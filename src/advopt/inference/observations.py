@@ -18,6 +18,7 @@ from advopt.summaries.summary import FitTest
 from advopt.summaries.sums import TRUSTED_EVENTS
 
 AVERAGED = 1 << 17  # events times folds; with more observed events, each has fewer folds' statistics
+MANY = 2000  # observed events in a cell; its error is then symmetric to 1%
 CHUNK = 1 << 15  # observed events whose features are in memory at a time
 
 
@@ -55,11 +56,17 @@ class ObservedEvents(Observation):
         self.count, weights = observed.effective_size if observed else 0, observed.event_weights
         self.size = float(weights @ weights / weights.sum()) if observed else 1.0
         sums, self.squares = self.summed(observed)
-        outputs, counts = self.width - 1, len(cells.centres) * (observed.weights is None)
+        # A large count is normal too, and its correlations with the others in a simulation are then kept.
+        counted = (
+            (torch.arange(self.width - 1) < len(cells.centres))
+            & (sums[:-1] < MANY)
+            & (observed.weights is None)
+        )
+        rows, self._normal = (~counted).argsort(stable=True), (~counted).nonzero()[:, 0]
         divisors = torch.zeros(self.width, 1, dtype=torch.float64)
         divisors[-1] = 0 if has_rates else 1 / weights.sum()
-        self.readout = _readout(divisors, torch.arange(outputs), torch.zeros(outputs).long(), 1, counts)
-        self.values, self._normal = sums[:-1], slice(counts, outputs)
+        self.readout = _readout(divisors, rows, torch.zeros_like(rows), 1, int(counted.sum()))
+        self.values = sums[rows]
 
     def summed(self, samples: Samples) -> tuple[Tensor, Tensor]:
         """The sums (m,) of some events as data, and of their squares (m, m): the mean over the folds."""
@@ -80,13 +87,13 @@ class ObservedEvents(Observation):
         total = sums[-1].abs() if self.has_rates else self.count * self.size
         expected = spread * self.size * total / spread[-1, -1].clamp(min=1e-300)
         trust = self.count / (self.count + 3 * TRUSTED_EVENTS * self.width)
-        covariance = expected.lerp(self.squares, trust)[self._normal, self._normal]
+        covariance = expected.lerp(self.squares, trust)[self._normal][:, self._normal]
         return covariance + 0.1 * self.size**2 * torch.eye(len(covariance))  # no output is known to be empty
 
     def test(self, sums: Tensor, spread: Tensor, noise: Tensor, fitted: float) -> FitTest:
         """A remainder has at least half of its observed squares as its variance: one event cannot decide."""
         means, counts, slopes = self.readout.unrotated(sums), self.readout.counts, self.readout.slopes(sums)
-        normal = (self.covariance(sums, spread) + self.squares[self._normal, self._normal]) / 2
+        normal = (self.covariance(sums, spread) + self.squares[self._normal][:, self._normal]) / 2
         total = torch.block_diag(means[:counts].clamp(min=0).diag(), normal) + slopes @ noise @ slopes.T
         floors = pad((1 - total.diagonal()[:counts]).clamp(min=0), (0, len(normal)))
         kurtosis = pad(means[:counts].clamp(min=0), (0, len(normal)))

@@ -40,6 +40,7 @@ class Template(nn.Module):
     Attributes:
         covariances: Of the sums at the level 1, shape (s, m, m).
         wander: For each kind, how much of its level differs between posterior draws, shape (s,).
+        error: The chi-squared, per unit of rate, that the interpolation misses by.
         response: If a simulator's parameters are emulated.
     """
 
@@ -66,19 +67,29 @@ class Template(nn.Module):
             )
             self.ceiling = ceiling_of(self.emulator, lesson.outline)
             values = torch.cat([values, nn.functional.pad(blocks.patterns, (0, 1))], dim=1)
+        self.error = 0.0
         self.first, self.covariances = values[0], uses * self.covariances
         self.interpolator = _interpolator(part, integrals.probes, nodes, region) if len(nodes) > 1 else None
         if self.interpolator:
             changes, wobble = sums[:, :-1] - mean, integrals.wobble / part.total
             units = integrals.noise.diagonal().rsqrt().nan_to_num(posinf=0)
-            distances = Region.around(part.view.functions.space, lesson.draws).distance(nodes)
-            care = (1 + (distances / (distances.quantile(0.4) + 1e-9)) ** 4).reciprocal()
+            around = Region.around(
+                part.view.functions.space,
+                lesson.draws,
+                axes=part.view.reads["weight"] | part.view.reads["transform"],
+            )
+            care = 1 / (
+                1 + (around.distance(nodes) / (around.distance(lesson.draws).quantile(0.95) + 1e-9)) ** 4
+            )
             inverse, misses = self.interpolator.fit(changes * units, wobble * units, care)
             self.coefficients = inverse @ (values - self.first).flatten(1)
-            errors, noise = (
-                (misses[care >= 0.5] @ each).square().median(0).values for each in (changes, wobble)
+            # An error counts against the process's size at its node, as the levels of noise do.
+            shares = (
+                care**2 / (care**2).sum() * (self.masses / sums[:, -1]).square().nan_to_num(0, 0).clamp(max=1)
             )
-            errors = (errors - noise).clamp(min=0).diag()
+            errors = (shares @ ((misses @ changes).square() - (misses @ wobble).square())).clamp(min=0)
+            self.error = float((errors * part.total / integrals.spread.diagonal()).nan_to_num(0, 1e9).sum())
+            errors = errors.diag()
             self.covariances = torch.cat([self.covariances, errors[None]])
 
         self.wander = torch.zeros(len(self.covariances), dtype=torch.float64)

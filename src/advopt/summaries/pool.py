@@ -95,12 +95,18 @@ class Pool:
         The first are the coordinates. Waves and products of them follow, which tell apart mirror images.
         """
         axes = self.region.locate(self.region.snap(self.points))[1].T
-        orders = range(2, 2 + min(-(-WAVES // max(len(axes), 1)), 7))
-        waves = [(order * torch.pi * torch.special.ndtr(axis)).cos() for axis in axes for order in orders]
         pairs = combinations(axes.tanh(), 2) if len(axes) <= MAX_PAIRED else ()
-        targets = torch.column_stack([self.coordinates, *waves, *(a * b for a, b in pairs)])
+        targets = torch.column_stack(
+            [self.coordinates, *waves(axes).flatten(0, 1), *(a * b for a, b in pairs)]
+        )
         varying = targets.amax(0) - targets.amin(0) > 1e-9
         return targets[:, varying], int(varying[: self.coordinates.shape[1]].sum())
+
+
+def waves(axes: Tensor) -> Tensor:
+    """Cosines (m, orders, n) of m whitened coordinates (m, n)."""
+    orders = torch.arange(2, 2 + min(-(-WAVES // max(len(axes), 1)), 7), dtype=torch.float64)
+    return (orders[:, None] * torch.pi * torch.special.ndtr(axes)[:, None]).cos()
 
 
 def standardized(targets: Tensor, weights: Tensor) -> Tensor:

@@ -10,21 +10,23 @@ entered twice, shifted either way, with opposite signs; for a simulator, it is i
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from advopt.data.samples import Samples
+from advopt.emulators.basins import spread_out
+from advopt.emulators.region import Region
 from advopt.summaries.generated import Generated, thinning
-from advopt.summaries.pool import standardized
+from advopt.summaries.pool import standardized, waves
 
-POINTS = 8  # of the posterior, over which the score is averaged
+POINTS = 48  # of the posterior, over which the score is averaged
 LOCATED = 0.1  # of a range; a wider posterior may have other modes, which only waves tell apart
-NEARBY = 0.1  # the scatter of that choice, over a typical distance
-SHIFT = (
-    0.15  # of the events' scatter. A smaller shift is magnified to this, or the targets would be all noise
-)
+NEARBY = 0.1  # the scatter in the choice of a block's point, over a typical distance
+STEP = 0.1  # of the posterior's width, over which a weight's slope is taken
+SHIFTS = 0.15, 0.5  # of the events' scatter: a smaller shift would be all noise, and a larger one blurred
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Scores:
         cls,
         parts: Sequence[Generated],
         draws: Tensor,
-        widths: Tensor,
+        region: Region,
         count: int,
         steering: bool,
         rng: np.random.Generator,
@@ -55,92 +57,150 @@ class Scores:
         """From about `count` events around these draws. None if no event passes the cut.
 
         Args:
-            widths: Of the posterior, along each parameter (d,).
             steering: Whether the score is for a search, which must see beyond the draws.
         """
-        reads = np.any([part.view.reads[role] for part in parts for role in ("weight", "transform")], axis=0)
-        pieces, own = [], [_own_targets(part, draws, steering) for part in parts]
+        widths, centre = torch.std_mean(region.unroll(draws), 0)
+        widths = widths.maximum((region.levels > 0) / region.levels.clamp(min=1)).clamp(1e-12, 0.5)
+        searched = (widths > LOCATED) | steering
+        weighing, moving = (
+            torch.from_numpy(sum(p.view.reads[role] for p in parts) > 0) for role in ("weight", "transform")
+        )
+        pieces, own = [], [_own_targets(part, draws, searched) for part in parts]
         for number, part in enumerate(parts):
             rate = part.view.functions.rates(draws).mean() / part.total
             spread = own[number][:, 1:].square().mean(1).nan_to_num(0)  # central blocks show no slope
-            for seen, rows, masses, signed, slopes in _pieces(
-                part, draws, widths, spread, count / len(parts), rng
-            ):
-                targets = [signed.new_zeros(len(rows), block.shape[1]) for block in own]
-                targets[number] = signed[:, None] * own[number][part.blocks[rows]]
-                slopes = rate * torch.column_stack([slopes[:, reads], *targets])
-                pieces.append((seen, rate * masses, slopes, part.folds[rows], rows * len(parts) + number))
+            for point, rows, axis in _groups(part, draws, rng):
+                share = count / len(parts) * len(rows) / len(part.events)
+                if not (piece := _Piece.of(part, point, rows, axis, widths, spread, share, rng)):
+                    continue
+                targets = [torch.zeros(len(piece.rows), block.shape[1]) for block in own]
+                targets[number] = own[number][part.blocks[piece.rows]]
+                # A transform may move events further than any slope can follow.
+                place = ((region.unroll(point[None])[0] - centre) / widths)[moving & searched]
+                places = torch.column_stack([place, waves(place[:, None])[..., 0]]).T
+                moved = (places * torch.from_numpy(part.view.reads["transform"])[moving & searched]).flatten()
+                others = piece.signed[:, None] * torch.column_stack(
+                    [*targets, moved.expand(len(piece.rows), -1)]
+                )
+                slopes = rate * torch.column_stack([piece.slopes[:, weighing | moving], others])
+                pieces.append(
+                    (
+                        piece.seen,
+                        rate * piece.masses,
+                        slopes,
+                        part.folds[piece.rows.numpy()],
+                        piece.rows * len(parts) + number,
+                    )
+                )
         if not pieces:
             return None
         seen, masses, slopes, folds, origins = zip(*pieces, strict=True)
-        mass, slope = torch.cat(masses), torch.cat(slopes)
-        kept = mass > 0
-        origin = torch.cat(origins)[kept].unique(return_inverse=True)[1]
-        events = Samples.concatenate(seen).values[kept.numpy()]
-        return cls(events, mass[kept], slope[kept], np.concatenate(folds)[kept.numpy()], origin)
+        origin = torch.cat(origins).unique(return_inverse=True)[1]
+        return cls(
+            Samples.concatenate(seen).values,
+            torch.cat(masses),
+            torch.cat(slopes),
+            np.concatenate(folds),
+            origin,
+        )
 
 
-def _own_targets(part: Generated, draws: Tensor, waves: bool) -> Tensor:
+def _own_targets(part: Generated, draws: Tensor, searched: Tensor) -> Tensor:
     """Shape (blocks, q): how much the process's rate is in doubt, and then its simulator's targets."""
     rates = part.view.functions.rates(draws)
     doubt = (rates.std() / rates.mean().clamp(min=1e-300)).expand(len(part.sizes), 1)
     if not part.pool:
         return doubt
     (targets, main), region = part.pool.targets(), part.pool.region
-    waves = waves or bool((region.unroll(draws).std(0)[region.ordered] > LOCATED).any())
-    narrower = (
-        (region(draws).var(0).sum() / part.pool.coordinates.var(0).sum()).sqrt().nan_to_num(1).clamp(0.1, 1)
-    )
-    return torch.column_stack(
-        [doubt, narrower * standardized(targets[:, : None if waves else main], part.sizes)]
-    )
+    targets = standardized(targets[:, : None if searched[region.ordered].any() else main], part.sizes)
+    narrower = (region(draws).var(0).sum() / part.pool.coordinates.var(0).sum()).sqrt()
+    return torch.column_stack([doubt, narrower.nan_to_num(1).clamp(0.1, 1) * targets])
 
 
-def _pieces(
-    part: Generated, draws: Tensor, widths: Tensor, spread: Tensor, count: float, rng: np.random.Generator
-) -> Iterator[tuple[Samples, Tensor, Tensor, Tensor, Tensor]]:
-    """At each of a few draws: some events as seen, their rows, a, their signed weights, and g (n, d)."""
-    view, moving = part.view, np.flatnonzero(part.view.reads["transform"])
-    groups = -(-POINTS // max(len(moving), 1)) * max(len(moving), 1)
-    points, members = (
-        draws[rng.integers(len(draws), size=groups)],
-        rng.integers(groups, size=len(part.events)),
+def _groups(
+    part: Generated, draws: Tensor, rng: np.random.Generator
+) -> Iterator[tuple[Tensor, np.ndarray, int]]:
+    """The events, divided between some draws, each with a parameter of the transform to shift them by."""
+    moving, reads = np.flatnonzero(part.view.reads["transform"]), part.view.reads["weight"].any()
+    count = max(POINTS, 2 * len(moving)) if reads or len(moving) else 1
+    points = torch.from_numpy(
+        spread_out(draws.numpy(), count, rng, part.view.reads["transform"] | part.view.reads["weight"])
     )
-    if part.pool:  # a block goes with a draw near it, since a transform may undo what the simulator does
-        distances = torch.cdist(part.pool.coordinates, part.pool.region(points))[part.blocks].numpy()
+    members = rng.integers(count, size=len(part.events))
+    if (
+        part.pool and count > 1
+    ):  # a block goes with draws near it: a transform may undo what the simulator does
+        distances = torch.cdist(part.pool.coordinates, part.pool.region(points))
+        chances = (-distances / (NEARBY * distances.mean() + 1e-9)).softmax(1).cumsum(1)[part.blocks]
         members = (
-            distances / np.maximum(distances.mean(), 1e-9) + NEARBY * rng.gumbel(size=distances.shape)
-        ).argmin(1)
-    axes = (
-        rng.integers(max(len(moving), 1), size=len(members)) if part.pool else members % max(len(moving), 1)
-    )
-    for group, turn in np.unique(np.column_stack([members, axes]), axis=0).tolist():
-        rows = np.flatnonzero((members == group) & (axes == turn))
-        point, events = points[group], part.events[rows]
-        signs = torch.where(point < 0.5, 1.0, -1.0).double()
-        stepped = point + (signs * widths.clamp(max=0.5)).diag()
+            (chances < torch.from_numpy(rng.random((len(members), 1)))).sum(1).clamp(max=count - 1).numpy()
+        )
+    for group in np.unique(members).tolist():
+        yield (
+            points[group],
+            np.flatnonzero(members == group),
+            moving[group % len(moving)] if len(moving) else -1,
+        )
+
+
+class _Piece(NamedTuple):
+    """Events as the channel sees them, and their rows, a, signed weights and g (n, d), at a unit rate."""
+
+    seen: Samples
+    rows: Tensor
+    masses: Tensor
+    signed: Tensor
+    slopes: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        part: Generated,
+        point: Tensor,
+        rows: np.ndarray,
+        axis: int,
+        widths: Tensor,
+        spread: Tensor,
+        count: float,
+        rng: np.random.Generator,
+    ) -> "_Piece | None":
+        """About `count` of some rows, at a point. `spread` says how much each block teaches."""
+        view, events = part.view, part.events[rows]
+        steps = torch.where(point < 0.5, widths, -widths)
         changes, pushes = view.changes(point[None], events), torch.zeros(1, len(point), dtype=torch.float64)
-        if len(moving):
-            axis = moving[turn]
-            changes, magnified = _shifted(changes, view.changes(stepped[axis][None], events))
+        if axis >= 0:
+            changes, magnified = _shifted(changes, view.changes((point + steps.diag()[axis])[None], events))
             pushes = pushes.repeat(2, 1)
-            pushes[:, axis] = torch.tensor([2.0, -2.0]) * signs[axis] * len(moving) / magnified
+            worth = (
+                steps[axis].sign() * view.reads["transform"].sum() * magnified.clamp(max=1) ** 2 / magnified
+            )
+            pushes[:, axis] = torch.tensor([2.0, -2.0]) * worth
         seen, places = view.seen(events, changes)
         copies, sources = places // len(rows), places % len(rows)
 
-        priorities = view.weights(draws[rng.integers(len(draws), size=2)], events).abs().mean(0)
-        priorities *= (0.25 + spread[part.blocks[rows]]).sqrt() * (sources.bincount(minlength=len(rows)) > 0)
-        chosen, chances = thinning(priorities.numpy(), count * len(rows) / len(members) / len(pushes), rng)
+        sizes = view.weights(point[None], events)[0].abs() * (sources.bincount(minlength=len(rows)) > 0)
+        chosen, chances = thinning(
+            (sizes * (0.25 + spread[part.blocks[rows]]).sqrt()).numpy(), count / len(pushes), rng
+        )
         if not len(chosen):
-            continue
-        weighing = view.reads["weight"]
-        weights = view.weights(torch.cat([point[None], stepped[weighing]]), events[chosen])
-        weights = weights / torch.from_numpy(chances) / len(pushes)
+            return None
+        # Where the weights are wild, the events teach next to nothing.
+        evenness = (
+            sizes.sum() ** 2 / sizes.square().sum() / sizes.count_nonzero()
+            if view.reads["weight"].any()
+            else 1
+        )
+        weighing, fractions = (
+            view.reads["weight"],
+            torch.where(torch.from_numpy(view.functions.space.levels > 0), 1, STEP),
+        )
+        stepped = torch.cat([point[None], point + (fractions * steps).diag()[weighing]])
+        weights = view.weights(stepped, events[chosen]) * evenness / torch.from_numpy(chances) / len(pushes)
         kept = torch.isin(sources, torch.from_numpy(chosen))
         weights = weights[:, torch.searchsorted(torch.from_numpy(chosen), sources[kept])]
         slopes = weights[0][:, None] * pushes[copies[kept]]
-        slopes[:, weighing] += (weights[1:] - weights[0]).T * signs[weighing]
-        yield (
+        slopes[:, weighing] += (weights[1:] - weights[0]).T * (steps.sign() / fractions)[weighing]
+        return cls(
             seen[kept.numpy()],
             torch.from_numpy(rows)[sources[kept]],
             weights.abs().mean(0),
@@ -152,6 +212,6 @@ def _pieces(
 def _shifted(here: dict[str, Tensor], there: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor]:
     """Columns (2, n) on either side of those at one point, and their distance over that to the other's."""
     sizes = [(there[name] - here[name]).square().mean() / here[name].var(correction=0) for name in here]
-    magnified = (SHIFT / torch.stack(sizes).nan_to_num(0).sum().sqrt().clamp(min=1e-9)).clamp(min=1)
-    sides = torch.tensor([[0.5], [-0.5]], dtype=torch.float64) * magnified
+    size = torch.stack(sizes).nan_to_num(0, 0).sum().sqrt().clamp(min=1e-9)
+    sides = torch.tensor([[0.5], [-0.5]], dtype=torch.float64) * (magnified := size.clamp(*SHIFTS) / size)
     return {name: here[name] + sides * (there[name] - here[name]) for name in here}, magnified
