@@ -19,6 +19,7 @@ from advopt.emulators.region import Region
 from advopt.inference.learner import Learner, Lesson
 from advopt.inference.mixture_fit import MixtureFit
 from advopt.inference.observations import Observation, ObservedEvents, ObservedTables
+from advopt.inference.ridges import along_ridge
 from advopt.inference.shapes import MIN_TESTED
 from advopt.inference.templates import Template
 from advopt.simulation.source import Block
@@ -32,7 +33,8 @@ from advopt.summaries.summary import FitTest
 from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
 
 STEERING_EVENTS = 1 << 15  # are learnt from, and evaluated at all nodes, while the result only steers
-TRANSFORMED = 1 << 24  # events times nodes, for which the statistic is evaluated anew
+TRANSFORMED = 1 << 22  # events times nodes, for which the statistic is evaluated anew
+MORE_WORK = 4  # times that, where the noise shows
 MOST_NODES = 400
 ROUGH = 0.1  # the chi-squared that the error of an interpolation may add
 FEWEST_CELLS, MOST_CELLS = 4, 32
@@ -86,7 +88,7 @@ class MixtureLearner(Learner):
     def generated(self, blocks: Sequence[Sequence[Block]]) -> list[Generated]:
         """Each process's stored events, or those of its simulator's blocks as one sample."""
         return [
-            self._stored[view] if owner is None else _joined(view, blocks[owner])
+            self._stored[view] if owner is None else Generated.simulated(view, blocks[owner])
             for view, owner in zip(self.views, self.sources, strict=True)
         ]
 
@@ -102,7 +104,7 @@ class MixtureLearner(Learner):
                 pool = Pool.gather(blocks, sizes, lesson.regions[owner], lesson.recent)
             if not (pool if self.axes[owner].any() else blocks):
                 return
-            parts.append(_joined(view, pool.blocks if pool else blocks, pool))
+            parts.append(Generated.simulated(view, pool.blocks if pool else blocks, pool))
 
         rng, region = (
             seeds.generator(lesson.seed, self.channel.name),
@@ -113,8 +115,8 @@ class MixtureLearner(Learner):
         centre = lesson.draws[offsets.square().sum(1).argmin()]
         observation = self._observation(parts, lesson, region, centre, rng)
         made = [self._template(part, observation, lesson, region, centre, rng) for part in parts]
-        integrals, templates = zip(*made, strict=True)
-        self.fit = MixtureFit(observation, parts, integrals, templates, self.sources, centre, lesson.draws)
+        used, integrals, templates = zip(*made, strict=True)
+        self.fit = MixtureFit(observation, used, integrals, templates, self.sources, centre, lesson.draws)
 
     def _template(
         self,
@@ -124,29 +126,49 @@ class MixtureLearner(Learner):
         region: Region,
         centre: Tensor,
         rng: np.random.Generator,
-    ) -> tuple[Integrals, Template]:
-        """Nodes are added while the data could see the error of the interpolation.
+    ) -> tuple[Generated, Integrals, Template]:
+        """Nodes, and events at each, are added while the data could see the error of the interpolation.
 
-        They lie ever further from the centre. Those far out measure the slopes of a smooth process.
+        The nodes lie ever further from the centre. Those far out measure the slopes of a smooth process.
         """
         varied = int((part.view.reads["weight"] | part.view.reads["transform"]).sum())
-        clouds, uses = (lesson.draws, lesson.blurred, lesson.distant), self._uses(part, centre)
-        each = 8 * bool(varied) + 4 * varied
+        uses, response = self._uses(part, centre), None
+        if part.pool and part.view.reads["transform"].any():
+            integrals = Integrals.of(part, observation.features, observation.width, centre[None], 0, 1, rng)
+            response = Template(part, integrals, centre[None], region, lesson, uses).response
+            part = along_ridge(part, response, centre, lesson.draws) if response else part
+        clouds = [part.sheared(cloud).clamp(0, 1) for cloud in (lesson.draws, lesson.blurred, lesson.distant)]
+        each, work = 8 * bool(varied) + 4 * varied, TRANSFORMED / (4 if lesson.steering else 1)
+        weighed = (
+            min(STEERING_EVENTS / max(len(part.events), 1), 1)
+            if lesson.steering and part.view.process.weight
+            else 1
+        )
         while True:
             nodes = torch.cat(
                 [centre[None], *(cloud[rng.permutation(len(cloud))[:each]] for cloud in clouds)]
             )
-            moved = TRANSFORMED / len(nodes)
-            most = (STEERING_EVENTS, moved / 8) if lesson.steering else (np.inf, moved)
-            integrals = Integrals.of(part, observation.features, observation.width, nodes, most, rng)
-            template, each = Template(part, integrals, nodes, region, lesson, uses), 3 * each
-            expected = (
+            turns = int(weighed * len(part.events) * len(nodes) / work) + 1
+            integrals = Integrals.of(
+                part, observation.features, observation.width, nodes, weighed, turns, rng
+            )
+            template = Template(part, integrals, nodes, region, lesson, uses)
+            rate = (
                 float(part.view.functions.rates(centre[None]))
                 if self.channel.has_rates
                 else self.events / float(template.masses)
             )
-            if expected * template.error < ROUGH or each * len(clouds) > MOST_NODES:
-                return integrals, template
+            if rate * template.error > ROUGH and 3 * len(nodes) < MOST_NODES:
+                each, work = 3 * each, 3 * work
+            elif (
+                rate * template.noise > ROUGH
+                and turns > 1
+                and work < MORE_WORK * TRANSFORMED / (4 if lesson.steering else 1)
+            ):
+                work *= MORE_WORK
+            else:
+                template.response = template.response and (response or template.response)
+                return part, integrals, template
 
     def _uses(self, part: Generated, point: Tensor) -> float:
         """In how many processes and channels one of its events counts."""
@@ -209,9 +231,3 @@ def _sharing(analysis: Analysis, view: View) -> list[View]:
         if (process is not own or channel is not view.channel)
         and (process.source is own.source if owner is None else analysis.owner(process) == owner)
     ]
-
-
-def _joined(view: View, blocks: Sequence[Block], pool: Pool | None = None) -> Generated:
-    return Generated.of(
-        view, [block.samples for block in blocks], [block.generated for block in blocks], pool
-    )

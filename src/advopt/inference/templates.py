@@ -40,7 +40,8 @@ class Template(nn.Module):
     Attributes:
         covariances: Of the sums at the level 1, shape (s, m, m).
         wander: For each kind, how much of its level differs between posterior draws, shape (s,).
-        error: The chi-squared, per unit of rate, that the interpolation misses by.
+        error, noise: The chi-squared, per unit of rate, that the interpolation has from too few nodes, and
+            from too few events.
         response: If a simulator's parameters are emulated.
     """
 
@@ -67,7 +68,7 @@ class Template(nn.Module):
             )
             self.ceiling = ceiling_of(self.emulator, lesson.outline)
             values = torch.cat([values, nn.functional.pad(blocks.patterns, (0, 1))], dim=1)
-        self.error = 0.0
+        self.error, self.noise, self.sheared, draws = 0.0, 0.0, part.sheared, part.sheared(lesson.draws)
         self.first, self.covariances = values[0], uses * self.covariances
         self.interpolator = _interpolator(part, integrals.probes, nodes, region) if len(nodes) > 1 else None
         if self.interpolator:
@@ -75,21 +76,23 @@ class Template(nn.Module):
             units = integrals.noise.diagonal().rsqrt().nan_to_num(posinf=0)
             around = Region.around(
                 part.view.functions.space,
-                lesson.draws,
+                draws,
                 axes=part.view.reads["weight"] | part.view.reads["transform"],
             )
-            care = 1 / (
-                1 + (around.distance(nodes) / (around.distance(lesson.draws).quantile(0.95) + 1e-9)) ** 4
-            )
+            care = 1 / (1 + (around.distance(nodes) / (around.distance(draws).quantile(0.95) + 1e-9)) ** 4)
             inverse, misses = self.interpolator.fit(changes * units, wobble * units, care)
             self.coefficients = inverse @ (values - self.first).flatten(1)
             # An error counts against the process's size at its node, as the levels of noise do.
             shares = (
                 care**2 / (care**2).sum() * (self.masses / sums[:, -1]).square().nan_to_num(0, 0).clamp(max=1)
             )
-            errors = (shares @ ((misses @ changes).square() - (misses @ wobble).square())).clamp(min=0)
-            self.error = float((errors * part.total / integrals.spread.diagonal()).nan_to_num(0, 1e9).sum())
-            errors = errors.diag()
+            missed, chance, noise = (
+                shares @ each.square()
+                for each in (misses @ changes, misses @ wobble, wobble - misses @ wobble)
+            )
+            poisson = (part.total / integrals.spread.diagonal()).nan_to_num(posinf=0)
+            self.error, self.noise = float((missed - 2 * chance) @ poisson), float(noise @ poisson)
+            errors = ((missed - chance).clamp(min=0) + noise).diag()
             self.covariances = torch.cat([self.covariances, errors[None]])
 
         self.wander = torch.zeros(len(self.covariances), dtype=torch.float64)
@@ -101,7 +104,7 @@ class Template(nn.Module):
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         rates, values = self.rates(points)[:, None], self.first.expand(len(points), -1, -1)
         if self.interpolator:
-            values = values + (self.interpolator(points) @ self.coefficients).view(values.shape)
+            values = values + (self.interpolator(self.sheared(points)) @ self.coefficients).view(values.shape)
         sums, levels = values[:, 0], torch.ones_like(rates)
         if self.emulator:
             amounts, variances = self.emulator(points)

@@ -1,14 +1,16 @@
 """All the events that a process has to learn from, be they stored or simulated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from advopt.analysis.functions import Tensors
 from advopt.analysis.view import View
 from advopt.data.samples import Samples
+from advopt.simulation.source import Block
 from advopt.summaries.pool import Pool
 from advopt.summaries.statistic import FOLDS
 
@@ -21,6 +23,7 @@ class Generated:
         blocks, folds: Of each event, shape (n,). A statistic is summed over the fold that it never saw.
         sizes: The events (b,) that each block generated, before any cut.
         pool: The blocks, if they differ in their parameters.
+        shear: From a simulator's points (n, d) to what is added to the transform's, where that undoes them.
     """
 
     view: View
@@ -29,6 +32,7 @@ class Generated:
     folds: np.ndarray
     sizes: Tensor
     pool: Pool | None = None
+    shear: Callable[[Tensor], Tensor] | None = None
 
     @classmethod
     def of(
@@ -49,6 +53,10 @@ class Generated:
             pool,
         )
 
+    @classmethod
+    def simulated(cls, view: View, blocks: Sequence[Block], pool: Pool | None = None) -> "Generated":
+        return cls.of(view, [block.samples for block in blocks], [block.generated for block in blocks], pool)
+
     @property
     def total(self) -> float:
         return max(float(self.sizes.sum()), 1)
@@ -58,6 +66,23 @@ class Generated:
         for number, events in enumerate(self.events.chunks(size) if self.events else ()):
             rows = slice(number * size, (number + 1) * size)
             yield events, self.blocks[rows], self.folds[rows]
+
+    def sheared(self, points: Tensor) -> Tensor:
+        """The nodes (n, d) that stand for these points."""
+        return points - self.shear(points) if self.shear else points
+
+    def changes(self, nodes: Tensor, events: Samples, blocks: Tensor) -> Tensors:
+        """As `View.changes`, at the nodes, for events that are sorted by block."""
+        if not (self.shear and self.pool):
+            return self.view.changes(nodes, events)
+        numbers, counts = blocks.unique_consecutive(return_counts=True)
+        found = [
+            self.view.changes((nodes + shift).clamp(0, 1), events[int(end - count) : int(end)])
+            for shift, count, end in zip(
+                self.shear(self.pool.points[numbers]), counts, counts.cumsum(0), strict=True
+            )
+        ]
+        return {name: torch.cat([own[name] for own in found], dim=1) for name in found[0]}
 
     def at(self, point: Tensor, count: float, rng: np.random.Generator) -> Samples:
         """About `count` of the events that the channel sees at a point, weighted to their expected number."""

@@ -50,26 +50,30 @@ class Integrals:
         features: Features,
         width: int,
         nodes: Tensor,
-        most: tuple[float, float],
+        weighed: float,
+        turns: int,
         rng: np.random.Generator,
     ) -> "Integrals":
         """The first node has every event. The others differ from it as a part of the events does.
 
         Args:
             width: m.
-            most: The events in that part, for the weight and for the transform.
+            weighed: The share of the events in that part.
+            turns: It is dealt out into this many for the transform, which the nodes take in turn.
         """
         view, count, blocks = part.view, max(len(part.events), 1), len(part.sizes)
         sums = torch.zeros(blocks, len(nodes), width + 1, dtype=torch.float64)
         wobble = sums.new_zeros(len(nodes), width)
         grams, diagonals = sums.new_zeros(2, width, width), sums.new_zeros(2, width)
         squares, passing, fourth, probes = sums.new_zeros(blocks), 0, 0.0, _Probes(len(nodes), rng)
-        weighed, moved = min(most[0] / count, 1), min(min(most) / count, 1)
-        size, start = max(IN_MEMORY // max(width, round(len(nodes) * weighed)), 64), 0
+        size, start = (
+            max(IN_MEMORY // max(width, round(len(nodes) * weighed * bool(view.process.weight) / 4)), 64),
+            0,
+        )
         for events, owners, folds in part.chunks(size):
-            seen, rows = view.at(nodes[0], events)
+            seen, rows = view.seen(events, part.changes(nodes[:1], events, owners))
             w, own = sums.new_zeros(len(events)), sums.new_zeros(len(events), width)
-            w[rows], own[rows] = torch.from_numpy(seen.event_weights), features(seen, folds[rows.numpy()])
+            w[rows], own[rows] = view.weights(nodes[:1], events)[0, rows], features(seen, folds[rows.numpy()])
             sums += _by_block(w[None], own, owners, blocks)
             squares.index_add_(0, owners, w.square())
             passing, fourth = passing + int(w.count_nonzero()), fourth + float(w.pow(4).sum())
@@ -77,21 +81,25 @@ class Integrals:
             diagonals += powers @ own.square()
             grams += (own[few].T * powers[:, None, few]) @ own[few]
 
-            lots = rng.random(len(events))
-            if len(nodes) > 1 and len(some := np.flatnonzero(lots < weighed)):
-                weights = view.weights(nodes, events[some])
+            if len(nodes) > 1 and len(some := np.flatnonzero(rng.random(len(events)) < weighed)):
+                weights, lots = view.weights(nodes, events[some]), rng.integers(turns, size=len(some))
                 if view.reads["weight"].any():
                     probes.consider(weights, start + some)
                     change = _by_block(weights, own[some], owners[some], blocks)
                     sums += (change - change[:, :1]) / weighed
-                if view.reads["transform"].any() and (fewer := lots[some] < moved).any():
-                    some, weights = some[fewer], weights[:, torch.from_numpy(fewer)]
-                    signs = torch.from_numpy(rng.choice([-1.0, 1.0], len(some)))
-                    after, signed = _transformed(
-                        part, features, nodes, events[some], folds[some], owners[some], weights, signs
+                for turn in (
+                    np.unique(lots[lots < len(nodes)]).tolist() if view.reads["transform"].any() else ()
+                ):
+                    dealt, at = some[lots == turn], slice(turn, None, turns)
+                    w, signs = (
+                        weights[at][:, lots == turn],
+                        torch.from_numpy(rng.choice([-1.0, 1.0], len(dealt))),
                     )
-                    sums += (after - _by_block(weights, own[some], owners[some], blocks)) / moved
-                    wobble += (signed - (weights * signs) @ own[some]) / moved
+                    after, signed = _transformed(
+                        part, features, nodes[at], events[dealt], folds[dealt], owners[dealt], w, signs
+                    )
+                    sums[:, at] += (after - _by_block(w, own[dealt], owners[dealt], blocks)) * turns / weighed
+                    wobble[at] += (signed - (w * signs) @ own[dealt]) * turns / weighed
             start += len(events)
         if not sums.isfinite().all():
             raise InputError(
@@ -125,9 +133,9 @@ def _transformed(
     signs: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """As `_by_block`, with the events transformed at each node; and the sums (j, m) with these signs."""
-    found, signed, size = [], [], min(max((IN_MEMORY >> 6) // len(events), 1), 32)
+    found, signed, size = [], [], min(max((IN_MEMORY >> 5) // len(events), 1), 32)
     for batch, own in zip(nodes.split(size), weights.split(size), strict=True):
-        seen, places = part.view.seen(events, part.view.changes(batch, events))
+        seen, places = part.view.seen(events, part.changes(batch, events, owners))
         rows, w = places % len(events), own.flatten()[places]
         terms = features(seen, folds[rows.numpy()]).mul_(w[:, None])
         signed.append((signs[rows] * (places // len(events) == torch.arange(len(batch))[:, None])) @ terms)

@@ -35,7 +35,8 @@ class Linear:
 
     def __call__(self, features: Tensor, fold: int | None = None) -> Tensor:
         """The fit that left a fold out; by default, the mean of all."""
-        return (features - self.origin) @ (self.mean if fold is None else self.coefficients[fold])
+        coefficients = self.mean if fold is None else self.coefficients[fold]
+        return torch.addmm(-self.origin @ coefficients, features, coefficients)
 
 
 class CrossFitted(NamedTuple):

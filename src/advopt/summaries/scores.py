@@ -82,7 +82,9 @@ class Scores:
                 others = piece.signed[:, None] * torch.column_stack(
                     [*targets, moved.expand(len(piece.rows), -1)]
                 )
-                slopes = rate * torch.column_stack([piece.slopes[:, weighing | moving], others])
+                # Each process's shifts are learnt apart: a peak's would hide those of a smooth background.
+                apart = [piece.slopes[:, p.view.reads["transform"]] * (p is part) for p in parts]
+                slopes = rate * torch.column_stack([piece.slopes[:, weighing], *apart, others])
                 pieces.append(
                     (
                         piece.seen,
