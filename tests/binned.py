@@ -24,7 +24,7 @@ class Formula(torch.nn.Module):
             name: p.low * (p.high / p.low) ** unit if p.log else p.low + (p.high - p.low) * unit
             for (name, p), unit in zip(self.space.parameters.items(), points.T[..., None], strict=True)
         }
-        return self.counts(params), torch.ones_like(points[:, :1])
+        return self.counts(params), torch.ones_like(points[:, :1]), torch.zeros_like(points[:, 0])
 
 
 def vector(*values):

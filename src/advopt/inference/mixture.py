@@ -24,7 +24,6 @@ from advopt.inference.shapes import MIN_TESTED
 from advopt.inference.templates import Template
 from advopt.simulation.source import Block
 from advopt.summaries.cells import Cells
-from advopt.summaries.events import MAX_TRAINING
 from advopt.summaries.generated import Generated
 from advopt.summaries.integrals import Integrals
 from advopt.summaries.pool import Pool, scattered
@@ -33,6 +32,7 @@ from advopt.summaries.summary import FitTest
 from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
 
 STEERING_EVENTS = 1 << 15  # are learnt from, and evaluated at all nodes, while the result only steers
+FINAL_EVENTS = 1 << 19  # are learnt from at the end, which leaves under 1% of the errors to gain
 TRANSFORMED = 1 << 22  # events times nodes, for which the statistic is evaluated anew
 MORE_WORK = 4  # times that, where the noise shows
 MOST_NODES = 400
@@ -188,7 +188,7 @@ class MixtureLearner(Learner):
     ) -> Observation:
         if isinstance(observed := self.channel.observed, Histograms):
             return ObservedTables(observed)
-        rows = STEERING_EVENTS if lesson.steering else MAX_TRAINING
+        rows = STEERING_EVENTS if lesson.steering else FINAL_EVENTS
         scores = Scores.of(parts, lesson.draws, region, rows, bool(lesson.steering), rng)
         weights = np.concatenate([part.at(centre, np.inf, rng).event_weights for part in parts])
         worth = weights.sum() ** 2 / max(weights @ weights, 1e-300)

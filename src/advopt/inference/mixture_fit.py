@@ -92,7 +92,7 @@ class MixtureFit(Fit):
 
     def _sums(self, point: Tensor) -> tuple[Tensor, Tensor]:
         """Of all processes together (m,), and their covariance (m, m)."""
-        found = [(*template(point[None]), template.covariances) for template in self.templates]
+        found = [(*template(point[None])[:2], template.covariances) for template in self.templates]
         noises = [torch.tensordot(levels[0], covariances, 1) for _, levels, covariances in found]
         return torch.cat([sums for sums, _, _ in found]).sum(0), torch.stack(noises).sum(0)
 

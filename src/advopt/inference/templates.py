@@ -32,7 +32,8 @@ MOVED = 256  # events that show how a transform moves them
 
 
 class Template(nn.Module):
-    """Calling it on points (n, d) gives the sums (n, m), and the levels (n, s) of s kinds of noise in them.
+    """Calling it on points (n, d) gives the sums (n, m), the levels (n, s) of s kinds of noise in them, and a
+    penalty (n,) far from all blocks, where the emulator could match any data by chance.
 
     Args:
         uses: In how many processes and channels an event counts. Their noises add up as if they were alike.
@@ -101,16 +102,17 @@ class Template(nn.Module):
             spreads = (self.emulator.roots @ features).var(2).sum(1)
             self.wander[: len(spreads)] = spreads
 
-    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rates, values = self.rates(points)[:, None], self.first.expand(len(points), -1, -1)
         if self.interpolator:
             values = values + (self.interpolator(self.sheared(points)) @ self.coefficients).view(values.shape)
-        sums, levels = values[:, 0], torch.ones_like(rates)
+        sums, levels, beyond = values[:, 0], torch.ones_like(rates), torch.zeros_like(rates)
         if self.emulator:
             amounts, variances = self.emulator(points)
             sums, levels = sums + (amounts[:, None] @ values[:, 1:])[:, 0], variances.minimum(self.ceiling)
+            beyond = (variances / levels).log().square()
         levels = nn.functional.pad(levels, (0, len(self.covariances) - levels.shape[1]), value=1)
-        return rates * sums[:, :-1], levels * (rates * sums[:, -1:] / self.masses).square()
+        return rates * sums[:, :-1], levels * (rates * sums[:, -1:] / self.masses).square(), beyond.mean(1)
 
 
 def _interpolator(part: Generated, probes: np.ndarray, nodes: Tensor, region: Region) -> Interpolator:

@@ -57,8 +57,8 @@ class YieldTerm(Term):
     """For p processes and k outputs.
 
     Args:
-        templates: Each gives, for points (n, d), its process's sums (n, m) and the levels (n, s) of s
-            kinds of noise in them.
+        templates: Each gives, for points (n, d), its process's sums (n, m), the levels (n, s) of s kinds of
+            noise in them, and what it adds (n,) to −2 log L where it cannot be trusted.
         noises: For each template, the outputs' variances (s, k) at the level 1.
         observed: Shape (k,) or (n, k).
         scatter: The outputs' variances (k,) at the best fit, apart from the emulators' errors.
@@ -84,18 +84,21 @@ class YieldTerm(Term):
 
     def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs' means (n, k), and their variances (p, n, k) from each process's finite sample."""
-        sums, levels = zip(*(template(points) for template in self.templates), strict=True)
+        return self._predict(points)[:2]
+
+    def _predict(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        sums, levels, penalties = zip(*(template(points) for template in self.templates), strict=True)
         variances = [level @ noise for level, noise in zip(levels, self.noises, strict=True)]
-        return self.readout(sum(sums)), torch.stack(variances)
+        return self.readout(sum(sums)), torch.stack(variances), torch.stack(penalties).sum(0)
 
     def deviances(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The two parts (n,) of −2 log L: the deviance, and what the emulators' errors add to the volume."""
-        means, parts = self.predict(points)
+        """The two parts (n,) of −2 log L: the deviance, and what the emulators' errors add."""
+        means, parts, penalties = self._predict(points)
         b, variances = self.readout.counts, parts.sum(0)
         squares = (self.observed[..., b:] - means[:, b:]).square() / (1 + variances[:, b:])
         counts = poisson_deviance(self.observed[..., :b], means[:, :b], variances[:, :b])
         volume = (parts[list(self.emulated)].sum(0) / self.scatter).log1p()
-        return counts.sum(1) + squares.sum(1), volume.sum(1)
+        return counts.sum(1) + squares.sum(1), volume.sum(1) + penalties
 
     def forward(self, points: Tensor) -> Tensor:
         return -0.5 * torch.add(*self.deviances(points))

@@ -15,7 +15,9 @@ from advopt.summaries.examples import Examples
 PASSES = 40  # over the training half, at most; early stopping usually ends it sooner
 MIN_STEPS, MAX_STEPS = 100, 600
 LOOKS = 12  # at the validation half, in a run of full length
-MAX_VALIDATION = 8192  # events read at each look
+VALIDATED = 32  # batches are read at each look
+PLENTY = 1 << 14  # events. With more, noise limits less than the fit does: batches grow, and l2 falls
+BATCH_VALUES = 1 << 13  # a batch grows to this many numbers, which cost little more than Lightning's step
 
 
 class CrossFit:
@@ -35,13 +37,17 @@ class CrossFit:
             for groups in self.seen
         ]
         steps = int(np.clip(PASSES * len(weights) / 2 / BATCH_SIZE, MIN_STEPS, MAX_STEPS))
+        plenty = max(len(weights) / PLENTY, 1)
+        batch = max(
+            int(min(BATCH_SIZE * plenty**0.75, BATCH_VALUES / max(examples.events[0].size, 4))), BATCH_SIZE
+        )
         self.models, self.origins, records = [], [], []
         for half, (training, other) in enumerate((halves, halves[::-1])):
-            validation = other.thinned(MAX_VALIDATION)
-            schedule, best = CapacitySchedule("l2"), KeepBest(validation, steps // LOOKS)
+            validation = other.thinned(VALIDATED * batch)
+            schedule, best = CapacitySchedule("l2", l2_scale=plenty**-2), KeepBest(validation, steps // LOOKS)
             trained = train(
                 model,
-                EventData(scaler, training, validation, classify=False),
+                EventData(scaler, training, validation, classify=False, batch_size=batch),
                 [schedule, best],
                 steps=steps,
                 seed=seeds.derive(seed, "half", half),

@@ -38,17 +38,22 @@ class CapacitySchedule(Callback):
         decay: Of the moving average.
         target: Go to this capacity whatever the loss, for one member of the family. It is approached at the
             moving average's pace, since a network that starts heavily regularized hardly learns.
+        l2_scale: Multiplies the l2 weight.
     """
 
     def __init__(
-        self, regularizer: Regularizer = "dropout", decay: float = 0.99, target: float | None = None
+        self,
+        regularizer: Regularizer = "dropout",
+        decay: float = 0.99,
+        target: float | None = None,
+        l2_scale: float = 1.0,
     ) -> None:
         check_option("capacity", regularizer, Regularizer)
         if not 0 <= decay < 1:
             raise InputError(f"decay must be in [0, 1), got {decay}")
         if target is not None and not 0 <= target <= 1:
             raise InputError(f"the target capacity must be from 0 to 1, got {target}")
-        self.regularizer, self.decay, self.target = regularizer, decay, target
+        self.regularizer, self.decay, self.target, self.l2_scale = regularizer, decay, target, l2_scale
         self.average: float | None = None
         self.capacity, self.strength = 1.0, 0.0
         self.unread: tuple[Tensor, ...] = ()
@@ -86,7 +91,7 @@ class CapacitySchedule(Callback):
             self.strength = dropout_probability(self.capacity)
             module.set_dropout(self.strength)
         else:
-            self.strength = module.l2 = l2_weight(self.capacity)
+            self.strength = module.l2 = self.l2_scale * l2_weight(self.capacity)
 
     def state_dict(self) -> dict[str, Any]:
         return {"average": self.average}
