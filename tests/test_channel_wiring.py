@@ -41,13 +41,6 @@ def fit(background=falling, signal=200, observed=OBSERVED, budget=BUDGET, **opti
     )
 
 
-@pytest.fixture(scope="module", autouse=True)
-def without_report():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("advopt.calibration.write_report", lambda path: None)
-        yield
-
-
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     return fit(directory=(directory := tmp_path_factory.mktemp("run"))), directory

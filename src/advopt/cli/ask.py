@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from advopt.calibration import calibrate, declared
-from advopt.cli.calibrate import calibration_parser, prepared
+from advopt.cli.calibrate import calibration_parser, prepared, show
 from advopt.cli.parsing import parse
 from advopt.cli.spreadsheet import write_table
 from advopt.errors import InputError
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str]) -> None:
     options.update(cluster=_Farm(), retries=0, check=False)  # no call can be made here
     settings = prepared(options, resolved)
     try:
-        print(calibrate(**settings))
+        show(calibrate(**settings), options)
         return
     except _Waiting:
         simulators = producers(settings)
