@@ -7,6 +7,8 @@ from scipy import optimize, stats
 
 from advopt import Histogram, Histograms, Pooled, Samples, calibrate
 
+pytestmark = pytest.mark.usually
+
 BUDGET, SPACE = 40_000, {"mu": (-2, 2), "sigma": (0.3, 3)}
 SIMULATED = (3 / BUDGET) ** 0.5  # about half of the budget measures, and bins in the tails weigh most
 EDGES = np.linspace(-2.5, 3, 12)

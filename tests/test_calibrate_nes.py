@@ -7,6 +7,8 @@ from chance import SIGMAS
 from advopt import NES, Choice, Integer, calibrate
 from advopt.errors import InputError
 
+pytestmark = pytest.mark.usually
+
 SPACE = {"mu": (-3, 3), "trials": Integer(1, 12), "mirrored": Choice([False, True])}
 TRUTH = {"mu": 1.7, "trials": 3, "mirrored": True}
 

@@ -15,6 +15,8 @@ from advopt.methods.hazard import Hazard
 from advopt.simulation.source import EventSource, Policy
 from advopt.space import Space
 
+pytestmark = pytest.mark.usually
+
 DATA = np.random.default_rng(0).normal(-0.7, 1, 4000)
 SPACE = {"mu": (-2, 2)}
 

@@ -7,6 +7,8 @@ from scipy import optimize, stats
 
 from advopt import Histogram, Samples, WithCut, calibrate
 
+pytestmark = pytest.mark.usually
+
 
 def counts(events, edges, **settings):
     return Histogram("x", edges, np.histogram(events, edges)[0], normalization="area", **settings)

@@ -6,6 +6,8 @@ from chance import HIGHEST, LOWEST, SIGMAS, assert_found, generator
 
 from advopt import Choice, Integer, calibrate
 
+pytestmark = pytest.mark.usually
+
 BUDGET, OBSERVED = 12_000, 12_000
 BOTH = (1 / BUDGET + 1 / OBSERVED) ** 0.5
 MANY = 1.3 * HIGHEST  # with this many parameters and so few events, errors are typically 1.5 times the limit

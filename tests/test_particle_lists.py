@@ -12,6 +12,8 @@ from advopt.divergence.scaling import Scaler
 from advopt.errors import InputError
 from advopt.summaries.bases import bases
 
+pytestmark = pytest.mark.usually
+
 EVENTS = st.lists(
     st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 2)), max_size=9), min_size=1, max_size=5
 )

@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from chance import HIGHEST, LOWEST, RARE, SIGMAS, assert_found, flagged, generator
+from chance import HIGHEST, LOWEST, RARE, SIGMAS, assert_found, flagged, generator, never
 from scipy import linalg, stats
 from torch import nn
 
 from advopt import Choice, Discriminator, Integer, Pooled, Real, Samples, calibrate
 from advopt.problems.toys import swiss_roll, xor
+
+pytestmark = pytest.mark.usually
 
 BUDGET = 8000
 SPACE = {"mu": (-2, 2), "sigma": Real(0.1, 5, log=True)}
@@ -132,8 +134,8 @@ def test_a_curved_flat_valley_never_gets_small_errors(seed):
     result = calibrate(
         lambda p, n, rng: rng.normal(p["a"] * p["b"], 1, n), observed, space, budget=BUDGET, seed=seed
     )
+    never(min(result.errors.values()) < 20 * BOTH, result)  # 1.3 for a uniform prior along a b = 2
     assert (flagged(result, "unconstrained") or flagged(result, "rival")) and not result.valid
-    assert min(result.errors.values()) > 20 * BOTH  # 1.3 for a uniform prior along a b = 2
 
 
 @pytest.mark.parametrize("seed", range(3))

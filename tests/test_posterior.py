@@ -12,6 +12,8 @@ from scipy import optimize, stats
 from advopt import Choice, Real, Result, calibrate
 from advopt.errors import InputError, StoreError
 
+pytestmark = pytest.mark.usually
+
 DATA = generator(0).normal(size=(100, 2))
 DATA = DATA - DATA.mean(axis=0)
 BUDGET = 20_000

@@ -10,6 +10,8 @@ from torch.distributions import Normal
 
 from advopt import Channel, Histogram, Process, Real, Samples, WithCut, calibrate
 
+pytestmark = pytest.mark.usually
+
 SAMPLED = 0.15  # an error comes from about 1,000 independent draws, so its logarithm scatters by 0.03
 
 

@@ -26,6 +26,8 @@ from advopt.simulation.calling import WithCut
 from advopt.simulation.source import EventSource
 from advopt.space import Space
 
+pytestmark = pytest.mark.usually
+
 SPACE = {"mu": (-2, 2)}
 OBSERVED = np.random.default_rng(0).normal(0.7, 1, 4000)
 

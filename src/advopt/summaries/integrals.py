@@ -154,11 +154,14 @@ class _Probes:
 
     def consider(self, weights: Tensor, rows: np.ndarray) -> None:
         """A few random directions outside the span find the events that leave it, however rare they are."""
-        basis = torch.linalg.qr(self.weights).Q
-        directions = torch.from_numpy(self.rng.standard_normal((len(weights), 4)))
-        outside = ((directions - basis @ (basis.T @ directions)).T @ weights).norm(dim=0)
-        farthest = (outside / weights.norm(dim=0).clamp(min=1e-300)).argsort(descending=True)
-        tried = torch.cat([farthest[:CANDIDATES], farthest[:: -(-len(farthest) // CANDIDATES)]])
-        weights, rows = torch.cat([self.weights, weights[:, tried]], 1), np.r_[self.rows, rows[tried.numpy()]]
-        kept = spanning(weights)
-        self.weights, self.rows = weights[:, kept], rows[kept.numpy()]
+        sizes = weights.norm(dim=0).clamp(min=1e-300)
+        for _ in range(1 + (not len(self.rows))):  # the first look only finds what is common
+            basis, directions = (
+                torch.linalg.qr(self.weights).Q,
+                torch.from_numpy(self.rng.standard_normal((len(weights), 4))),
+            )
+            outside = ((directions - basis @ (basis.T @ directions)).T @ weights).norm(dim=0)
+            farthest = (outside / sizes).argsort(descending=True)
+            tried = torch.cat([farthest[:CANDIDATES], farthest[:: -(-len(farthest) // CANDIDATES)]])
+            kept = spanning(joined := torch.cat([self.weights, weights[:, tried]], 1))
+            self.weights, self.rows = joined[:, kept], np.r_[self.rows, rows[tried.numpy()]][kept.numpy()]
