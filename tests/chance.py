@@ -9,8 +9,8 @@ SEED = int(os.environ.get("ADVOPT_TEST_SEED", 0))  # shifts the random numbers o
 RARE = 1e-5
 SIGMAS = stats.norm.isf(RARE / 2)  # 4.4
 LOWEST, HIGHEST = 0.6, 2.2
-"""Of a quoted error over the Cramér-Rao limit. On regular problems with one or two parameters, its logarithm
-has a mean of 0.15 and a standard deviation of 0.14 (benchmarks/accuracy.py), and these lie SIGMAS from that."""
+"""Of a quoted error over the Cramér-Rao limit. On regular problems with a parameter or two, its logarithm
+has a mean of 0.15 and a width of 0.14 (benchmarks/accuracy.py), and these lie SIGMAS from that."""
 TRIES = 3
 """An unlucky search leaves wide errors, or a flag, in up to 5% of the runs on a hard problem. No useful bound
 holds in every run, so tests of such things are marked `usually`, and fail if this many seeds do."""

@@ -28,7 +28,7 @@ def rare_false_alarms(monkeypatch, request):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem):
-    """A test that is marked `usually` has `chance.TRIES` seeds to pass on. A wrong answer fails it at once."""
+    """A test marked `usually` has `chance.TRIES` seeds to pass on. A wrong answer fails it at once."""
     if pyfuncitem.get_closest_marker("usually"):
         test = pyfuncitem.obj
 

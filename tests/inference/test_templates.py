@@ -52,9 +52,9 @@ def test_sums_are_exact_in_weights_with_kinks_and_products_even_for_one_rare_eve
     integrals = Integrals.of(part, tables.features, tables.width, nodes, 1, 1, rng)
     probes, sums = part.events[integrals.probes], integrals.sums[0, :, :3]
     interpolator = Interpolator(nodes, lambda at: view.weights(at, probes), lambda at: at[:, :0])
-    inverse, _ = interpolator.fit(sums / sums.mean(0), 0 * sums, torch.ones(len(nodes)).double())
+    solve, _ = interpolator.fit(sums / sums.mean(0), 0 * sums, torch.ones(len(nodes)).double())
     exact = view.weights(points, part.events) @ tables.features(part.events, part.folds)[:, :3]
-    assert (interpolator(points) @ inverse @ sums).numpy() == pytest.approx(exact.numpy(), rel=2e-3)
+    assert (interpolator(points) @ solve(sums)).numpy() == pytest.approx(exact.numpy(), rel=1e-4)
 
 
 def test_noise_that_nearby_nodes_share_is_not_taken_for_a_shape():
@@ -62,8 +62,8 @@ def test_noise_that_nearby_nodes_share_is_not_taken_for_a_shape():
     nodes = torch.from_numpy(np.sort(rng.random((80, 1)), axis=0))
     noise, wobble = torch.from_numpy(rng.normal(size=(2, 80, 30)).cumsum(1) / 80**0.5)
     interpolator = Interpolator(nodes, lambda at: at[:, :0], lambda at: at)
-    inverse, _ = interpolator.fit(3 * nodes + noise, wobble, torch.ones(80).double())
-    fitted = interpolator(nodes) @ inverse @ (3 * nodes + noise)
+    solve, _ = interpolator.fit(3 * nodes + noise, wobble, torch.ones(80).double())
+    fitted = interpolator(nodes) @ solve(3 * nodes + noise)
     # The walk's steps have squares that add up to 1, and following a tenth of them would show.
     assert (fitted - 3 * nodes).diff(dim=0).square().sum(0).mean() < 0.3
 

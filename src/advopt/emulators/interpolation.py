@@ -54,8 +54,8 @@ class Interpolator(nn.Module):
         )
         return kernels * (1 + (squares / (-2 * self.width * self.length**2)).clamp(min=-50).exp())
 
-    def fit(self, values: Tensor, wobble: Tensor, care: Tensor) -> tuple[Tensor, Tensor]:
-        """The matrices (j, j) from values to the kernels' coefficients, and to the errors of leaving one out.
+    def fit(self, values: Tensor, wobble: Tensor, care: Tensor) -> tuple[Map, Tensor]:
+        """The map from values to the kernels' coefficients, and a matrix to the errors of leaving a node out.
 
         Noise that nearby nodes share would pass for a shape. So what is predicted of a draw of it is charged.
 
@@ -68,14 +68,15 @@ class Interpolator(nn.Module):
             self.length = length
             scales, axes = torch.linalg.eigh(self(self.nodes) * roots * roots[:, None])
             axes = axes * roots[:, None]
-            inverses = axes / (scales.clamp(min=0) + RIDGES[:, None, None] * scales[-1]) @ axes.T
+            divided = axes / (scales.clamp(min=0) + RIDGES[:, None, None] * scales[-1])
+            inverses = divided @ axes.T
             misses = inverses / inverses.diagonal(dim1=1, dim2=2)[:, :, None]
             risk, ridge = (((misses @ values).square() - 2 * wobble * (misses @ wobble)).sum(2) @ care).min(0)
             if best is None or risk < best[0]:
-                best = risk, length, inverses[ridge], misses[ridge]
+                best = risk, length, divided[ridge], axes, misses[ridge]
         assert best
-        self.length = best[1]
-        return best[2:]
+        _, self.length, divided, axes, misses = best
+        return lambda values: divided @ (axes.T @ values), misses  # the inverse itself would lose digits
 
 
 def spanning(weights: Tensor) -> Tensor:

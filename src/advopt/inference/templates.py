@@ -81,8 +81,8 @@ class Template(nn.Module):
                 axes=part.view.reads["weight"] | part.view.reads["transform"],
             )
             care = 1 / (1 + (around.distance(nodes) / (around.distance(draws).quantile(0.95) + 1e-9)) ** 4)
-            inverse, misses = self.interpolator.fit(changes * units, wobble * units, care)
-            self.coefficients = inverse @ (values - self.first).flatten(1)
+            solve, misses = self.interpolator.fit(changes * units, wobble * units, care)
+            self.coefficients = solve((values - self.first).flatten(1))
             # An error counts against the process's size at its node, as the levels of noise do.
             shares = (
                 care**2 / (care**2).sum() * (self.masses / sums[:, -1]).square().nan_to_num(0, 0).clamp(max=1)
