@@ -9,7 +9,7 @@ import pytest
 import torch
 from binned import counting, fitted, vector
 from chance import SIGMAS, generator
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from advopt import Channel, Choice, Process, Real, Result, calibrate
 from advopt.errors import InputError, StoreError
@@ -92,18 +92,16 @@ def test_a_log_normal_prior_is_a_normal_measurement_of_the_logarithm(log):
     )
 
 
-def test_toys_give_the_global_significance_of_a_peak_of_unknown_mass():
+def test_the_significance_of_a_peak_of_unknown_mass_is_local():
     places, width = torch.linspace(0, 1, 25, dtype=float), 0.05
 
     def counts(p):
         return 1000 + p["s"] * (-0.5 * ((places - p["mass"]) / width) ** 2).exp()
 
     result = fitted(counts, counts({"s": 90, "mass": 0.4}).round(), {"s": (0, 300), "mass": (0.1, 0.9)})
-    local = result.significance("s", calculator="asymptotic")
-    upcrossings = 0.8 / (2**0.5 * width) / (2 * np.pi) * np.exp(-(local**2) / 2)  # Rice's formula
-    assert result.significance("s") == pytest.approx(
-        stats.norm.isf(stats.norm.sf(local) + upcrossings), abs=0.1
-    )
+    local = float(np.sqrt(2 * special.kl_div(counts({"s": 90, "mass": 0.4}).numpy(), 1000).sum()))
+    assert result.significance("s") == pytest.approx(local, abs=0.03)  # the counts are rounded
+    assert result.significance("s", calculator="toys") == pytest.approx(local, abs=0.1)
 
 
 def test_a_limit_beyond_the_range_is_never_its_bound():

@@ -56,9 +56,11 @@ class Hypotheses:
         return float(self.parameter.numbers(np.array(unit)))
 
     def discovery(self, data: Sequence[Tensor]) -> Tensor:
-        """q₀ (n,) of other data."""
+        """q₀ (n,) of other data, with what means nothing under the null held at the best fit."""
         nulls, logs = self._held(self.null, self.background[None], data)
-        return 2 * (self._free(self._moved(nulls, self.scale), data)[1] - logs).clamp(min=0)
+        starts = self._moved(self.best.where(self.unidentified, nulls), self.scale)
+        tops = self.fitter.highest(starts[None], self.fitter.real & ~self.unidentified, data, self.floor)[1]
+        return 2 * (tops - logs).clamp(min=0)
 
     def observed(self, value: float) -> tuple[float, Tensor]:
         """q̃ of the observed data, and their best fit (d,) at the value."""

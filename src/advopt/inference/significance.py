@@ -1,8 +1,10 @@
 """The significance of an excess: Z = Φ⁻¹(1 − p), where p = P(q₀ ≥ observed | null).
 
-Asymptotically Z = √q₀. That fails with few events, and where a parameter such as the signal's mass means
-nothing under the null (Davies 1987). Toys hold in both cases. Most are drawn with a signal about as
-significant as the observed one, and reweighted to the null, so that a few thousand resolve a far tail.
+Asymptotically Z = √q₀. With few events, it takes toys. Most are drawn with a signal about as significant as
+the observed one, and reweighted to the null, so that a few thousand resolve a far tail.
+
+Z is local: a parameter that means nothing under the null, such as a mass, stays at its best fit. A summary is
+learnt for the peak that was found, so toys would see too little of one elsewhere to give a global Z.
 """
 
 import math
@@ -16,8 +18,7 @@ from advopt.inference.hypotheses import FEW_EVENTS, TIE, Hypotheses
 from advopt.inference.laws import Law, importance_sample
 
 TOYS = 2400  # the noise of p is then about 5%, and that of Z about 0.02
-NULL_SHARE = 0.25  # of the toys are drawn without a signal, which bounds the weights
-BEYOND_DOUBT = 10.0  # above this Z, few events or a trials factor of 50 change it by under 5%
+SIGNALS = 3  # toys with a signal for each without, which bounds the weights
 FEWEST = 10  # effective toys in the tail, without which it is not resolved
 
 
@@ -27,12 +28,10 @@ def significance(tests: Hypotheses, calculator: str, seed: int) -> float:
     root = math.sqrt(observed) if observed > TIE else 0.0
     if calculator == "asymptotic" or not root:
         return root
-    regular = not len(tests.alternatives) and tests.events(tests.background) >= FEW_EVENTS
-    if calculator == "auto" and (regular or root > BEYOND_DOUBT):
+    if calculator == "auto" and tests.events(tests.background) >= FEW_EVENTS:
         return root
     null = Law.at(tests.fitter, tests.background)
-    signals = [_matched(null, Law.at(tests.fitter, p), observed) for p in (tests.best, *tests.alternatives)]
-    laws = [null] * math.ceil(len(signals) * NULL_SHARE / (1 - NULL_SHARE)) + signals
+    laws = [null, *SIGNALS * [_matched(null, Law.at(tests.fitter, tests.best), observed)]]
     data, inverse = importance_sample(laws, TOYS // len(laws), seeds.generator(seed, "significance"))
     weights = special.log_softmax(null.log_prob(data) + inverse)
     statistics = tests.discovery(null.split(data)).numpy()

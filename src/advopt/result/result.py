@@ -155,8 +155,7 @@ class Result:
     ) -> float:
         """Of an excess over the null value, in standard deviations; 0 if there is none.
 
-        If another parameter, such as a mass, means nothing under the null, then toys give the global
-        significance, and "asymptotic" gives the local one.
+        It is local: a parameter that means nothing under the null, such as a mass, counts as known.
         """
         return self._posterior.significance(name, null, calculator, seed)
 
