@@ -16,6 +16,7 @@ from advopt.data.samples import Samples
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import check_model
 from advopt.emulators.region import Region
+from advopt.errors import SimulatorError
 from advopt.inference.learner import Learner, Lesson
 from advopt.inference.mixture_fit import MixtureFit
 from advopt.inference.observations import Observation, ObservedEvents, ObservedTables
@@ -70,7 +71,9 @@ class MixtureLearner(Learner):
         self._metrics: dict[str, float] = {}
 
     def read(self, block: Block) -> Samples:
-        return block.samples
+        """Lists of particles all get the data's layout."""
+        samples, observed = block.samples, self.channel.observed
+        return samples.matching(observed) if samples.is_list and isinstance(observed, Samples) else samples
 
     def table(self, samples: Samples) -> np.ndarray:
         tables = self.channel.observed
@@ -202,7 +205,9 @@ class MixtureLearner(Learner):
     def test(self, near: Sequence[Sequence[Block]], point: Tensor, mode: Tensor, fitted: float) -> FitTest:
         """Pearson's test of the sums, and for enough events a classifier's of all that the sums miss."""
         if not self.fit:
-            return FitTest(1.0, [])
+            raise SimulatorError(
+                f"too few calls near the estimate succeeded to fit the channel {self.channel.name!r}; raise the budget"
+            )
         test, observed, observation = self.fit.test(mode, fitted), self.channel.observed, self.fit.observation
         if not isinstance(observation, ObservedEvents) or not isinstance(observed, Samples):
             return test

@@ -197,7 +197,7 @@ class PooledRun:
             search.outline,
             search.draws,
             search.blurred,
-            search.distant() if self.iterates else search.blurred,
+            search.distant(seeds.generator(self.seed, "distant", step)) if self.iterates else search.blurred,
             seeds.derive(self.seed, "network", step),
             train,
             steering,

@@ -144,9 +144,18 @@ class Search:
         unrolled = self.region.unroll(draws).where(self.region.periodic, draws)
         return unrolled.var(0) + (levels > 0) / levels.clamp(min=1) ** 2 + 1e-28
 
-    def distant(self) -> Tensor:
-        """Points far around the latest draws."""
-        return self._blur(DISTANT) if self._blur else self.outline
+    def distant(self, rng: np.random.Generator) -> Tensor:
+        """Points far around the latest draws. Half of them range over the users' priors, as toys do."""
+        if not self._blur:
+            return self.outline
+        points, others = (
+            self._blur(DISTANT),
+            self.prior.quantiles(rng.random((len(self._blur.centres), len(self.space)))),
+        )
+        others = torch.from_numpy(others).where(self.prior.given, points)
+        return others.where(
+            torch.from_numpy(self.allowed(others.numpy()) & (rng.random(len(points)) < 0.5))[:, None], points
+        )
 
     def regions(self) -> list[Region]:
         """For each simulator, the region in the parameters that it reads."""

@@ -103,5 +103,5 @@ def pearson_test(
         kurtosis / errors**4
     )
     if min(mean, variance) <= 0:
-        return chi2, 1.0
+        return chi2, float(chdtrc(ndf, chi2)) if ndf > 0 else 1.0
     return chi2, float(chdtrc(2 * mean**2 / variance, chi2 * 2 * mean / variance))
