@@ -46,6 +46,7 @@ def finished(tmp_path_factory):
     return fit(directory=(directory := tmp_path_factory.mktemp("run"))), directory
 
 
+@pytest.mark.unshifted
 def test_workers_and_an_interruption_change_nothing(finished, tmp_path):
     assert_found(finished[0], TRUTH)
     with pytest.raises(SystemExit):
@@ -53,6 +54,7 @@ def test_workers_and_an_interruption_change_nothing(finished, tmp_path):
     assert fit(directory=tmp_path).params == finished[0].params
 
 
+@pytest.mark.unshifted
 def test_an_edited_rate_is_fitted_again_without_simulating(finished):
     first, directory = finished
     CALLS.clear()

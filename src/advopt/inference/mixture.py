@@ -206,7 +206,7 @@ class MixtureLearner(Learner):
         """Pearson's test of the sums, and for enough events a classifier's of all that the sums miss."""
         if not self.fit:
             raise SimulatorError(
-                f"too few calls near the estimate succeeded to fit the channel {self.channel.name!r}; raise the budget"
+                f"too few calls succeeded to fit the channel {self.channel.name!r}; raise the budget"
             )
         test, observed, observation = self.fit.test(mode, fitted), self.channel.observed, self.fit.observation
         if not isinstance(observation, ObservedEvents) or not isinstance(observed, Samples):

@@ -148,14 +148,12 @@ class Search:
         """Points far around the latest draws. Half of them range over the users' priors, as toys do."""
         if not self._blur:
             return self.outline
-        points, others = (
-            self._blur(DISTANT),
-            self.prior.quantiles(rng.random((len(self._blur.centres), len(self.space)))),
+        points = self._blur(DISTANT)
+        others = torch.from_numpy(self.prior.quantiles(rng.random(points.shape))).where(
+            self.prior.given, points
         )
-        others = torch.from_numpy(others).where(self.prior.given, points)
-        return others.where(
-            torch.from_numpy(self.allowed(others.numpy()) & (rng.random(len(points)) < 0.5))[:, None], points
-        )
+        taken = self.allowed(others.numpy()) & (rng.random(len(points)) < 0.5)
+        return others.where(torch.from_numpy(taken)[:, None], points)
 
     def regions(self) -> list[Region]:
         """For each simulator, the region in the parameters that it reads."""
