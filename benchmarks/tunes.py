@@ -25,8 +25,8 @@ from advopt.problems.z_decays import ZDecays
 from advopt.space import Space
 
 ROOT = Path(__file__).parents[1]
-FIRST_SEED = 5000
-SEEDS = {"shower": 3, "fragmentation": 3, "flavour": 3, "monash20": 2}
+FIRST_SEED = 6000
+SEEDS = {"shower": 3, "fragmentation": 3, "flavour": 2, "monash20": 1}
 CLOSE = 0.025  # of a parameter's range
 PROFESSOR = [  # the best two of ten set-ups, which were tried on an emulator of these observables
     {"passes": 5, "shrink": 0.5, "degree": 2, "bins": None},
