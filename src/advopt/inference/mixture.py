@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from advopt import seeds
 from advopt.analysis.analysis import Analysis
 from advopt.analysis.channel import Channel
+from advopt.analysis.process import Process
 from advopt.analysis.view import View
 from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
@@ -19,25 +19,18 @@ from advopt.emulators.region import Region
 from advopt.errors import SimulatorError
 from advopt.inference.learner import Learner, Lesson
 from advopt.inference.mixture_fit import MixtureFit
+from advopt.inference.nodes import STEERING_EVENTS, Place, refined
 from advopt.inference.observations import Observation, ObservedEvents, ObservedTables
-from advopt.inference.ridges import along_ridge
 from advopt.inference.shapes import MIN_TESTED
-from advopt.inference.templates import Template
 from advopt.simulation.source import Block
 from advopt.summaries.cells import Cells
 from advopt.summaries.generated import Generated
-from advopt.summaries.integrals import Integrals
 from advopt.summaries.pool import Pool, scattered
 from advopt.summaries.scores import Scores
 from advopt.summaries.summary import FitTest
 from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
 
-STEERING_EVENTS = 1 << 15  # are learnt from, and evaluated at all nodes, while the result only steers
 FINAL_EVENTS = 1 << 19  # are learnt from at the end, which leaves under 1% of the errors to gain
-TRANSFORMED = 1 << 22  # events times nodes, for which the statistic is evaluated anew
-MORE_WORK = 4  # times that, where the noise shows
-MOST_NODES = 400
-ROUGH = 0.1  # the chi-squared that the error of an interpolation may add
 FEWEST_CELLS, MOST_CELLS = 4, 32
 PER_CELL = 10  # simulated events per observed one. With fewer, those that cross a cell's edge make it rough
 
@@ -109,69 +102,13 @@ class MixtureLearner(Learner):
                 return
             parts.append(Generated.simulated(view, pool.blocks if pool else blocks, pool))
 
-        rng, region = (
-            seeds.generator(lesson.seed, self.channel.name),
-            Region.around(self.space, lesson.blurred),
-        )
-        unrolled = region.unroll(lesson.draws)
-        offsets = (unrolled - unrolled.median(0).values) / unrolled.std(0).clamp(min=1e-300)
-        centre = lesson.draws[offsets.square().sum(1).argmin()]
+        rng, place = seeds.generator(lesson.seed, self.channel.name), Place.of(self.space, lesson)
+        region, centre = place
         observation = self._observation(parts, lesson, region, centre, rng)
-        made = [self._template(part, observation, lesson, region, centre, rng) for part in parts]
+        total = None if self.channel.has_rates else self.events
+        made = [refined(p, observation, lesson, place, self._uses(p, centre), total, rng) for p in parts]
         used, integrals, templates = zip(*made, strict=True)
         self.fit = MixtureFit(observation, used, integrals, templates, self.sources, centre, lesson.draws)
-
-    def _template(
-        self,
-        part: Generated,
-        observation: Observation,
-        lesson: Lesson,
-        region: Region,
-        centre: Tensor,
-        rng: np.random.Generator,
-    ) -> tuple[Generated, Integrals, Template]:
-        """Nodes, and events at each, are added while the data could see the error of the interpolation.
-
-        The nodes lie ever further from the centre. Those far out measure the slopes of a smooth process.
-        """
-        varied = int((part.view.reads["weight"] | part.view.reads["transform"]).sum())
-        uses, response = self._uses(part, centre), None
-        if part.pool and part.view.reads["transform"].any():
-            integrals = Integrals.of(part, observation.features, observation.width, centre[None], 0, 1, rng)
-            response = Template(part, integrals, centre[None], region, lesson, uses).response
-            part = along_ridge(part, response, centre, lesson.draws) if response else part
-        clouds = [part.sheared(cloud).clamp(0, 1) for cloud in (lesson.draws, lesson.blurred, lesson.distant)]
-        each, work = 8 * bool(varied) + 4 * varied, TRANSFORMED / (4 if lesson.steering else 1)
-        weighed = (
-            min(STEERING_EVENTS / max(len(part.events), 1), 1)
-            if lesson.steering and part.view.process.weight
-            else 1
-        )
-        while True:
-            nodes = torch.cat(
-                [centre[None], *(cloud[rng.permutation(len(cloud))[:each]] for cloud in clouds)]
-            )
-            turns = int(weighed * len(part.events) * len(nodes) / work) + 1
-            integrals = Integrals.of(
-                part, observation.features, observation.width, nodes, weighed, turns, rng
-            )
-            template = Template(part, integrals, nodes, region, lesson, uses)
-            rate = (
-                float(part.view.functions.rates(centre[None]))
-                if self.channel.has_rates
-                else self.events / float(template.masses)
-            )
-            if rate * template.error > ROUGH and 3 * len(nodes) < MOST_NODES:
-                each, work = 3 * each, 3 * work
-            elif (
-                rate * template.noise > ROUGH
-                and turns > 1
-                and work < MORE_WORK * TRANSFORMED / (4 if lesson.steering else 1)
-            ):
-                work *= MORE_WORK
-            else:
-                template.response = template.response and (response or template.response)
-                return part, integrals, template
 
     def _uses(self, part: Generated, point: Tensor) -> float:
         """In how many processes and channels one of its events counts."""
@@ -229,10 +166,15 @@ class MixtureLearner(Learner):
 def _sharing(analysis: Analysis, view: View) -> list[View]:
     """The other processes, in any channel, that have the same events."""
     own, owner = view.process, analysis.owner(view.process)
+
+    def same(other: Process) -> bool:
+        if own.stored is None or other.stored is None:
+            return analysis.owner(other) == owner
+        return np.array_equal(own.stored.values, other.stored.values)
+
     return [
         View(channel, process, analysis.space, analysis.reads(process))
         for channel in analysis.channels
         for process in channel.processes
-        if (process is not own or channel is not view.channel)
-        and (process.source is own.source if owner is None else analysis.owner(process) == owner)
+        if (process is not own or channel is not view.channel) and same(process)
     ]

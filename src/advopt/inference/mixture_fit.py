@@ -58,10 +58,8 @@ class MixtureFit(Fit):
             _variances(*entry, slopes, counts) for entry in zip(parts, integrals, templates, strict=True)
         ]
 
-        emulated, observed = (
-            [bool(template.response) for template in templates],
-            readout.rotated(observation.values),
-        )
+        emulated = [bool(template.response) for template in templates]
+        observed = readout.rotated(observation.values)
         self.term = YieldTerm(templates, noises, readout, observed, torch.ones_like(observed), emulated)
         (slopes,), (variances,), shares = self.term.linearized(centre[None])
         self.term.scatter = (variances - shares[emulated, 0].sum(0)).clamp(min=1)

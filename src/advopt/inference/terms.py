@@ -94,8 +94,3 @@ class MeanTerm(Fitted, Term):
         factor, slopes = self._compare(point[None])[1][0], self.emulator.slopes(point[None])[0]
         slopes = torch.linalg.solve_triangular(factor, slopes[:, self.emulator.region.ordered], upper=False)
         return torch.linalg.solve_triangular(factor.T, torch.linalg.qr(slopes).Q, upper=True)
-
-    def simulation_share(self, point: Tensor) -> float:
-        """The share of the variance at a point that comes from the simulated sample."""
-        scores = self.scores(point)
-        return 1 - float((scores.T @ self.covariance @ scores).trace()) / max(scores.shape[1], 1)

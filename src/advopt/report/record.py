@@ -14,8 +14,8 @@ from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import StoreError
 from advopt.result import Result, Step
+from advopt.simulation.producers import conformed
 from advopt.simulation.runs import HISTORY, LOSSES, OBSERVED, RESULT, TABLES, stored_observed, stored_result
-from advopt.simulation.source import conformed
 from advopt.simulation.store import EVENTS, REUSED, UNREADABLE, Request, Store
 
 MAX_VALUES = 10_000_000  # of simulated events per histogram, which bounds the time and memory

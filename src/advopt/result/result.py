@@ -249,9 +249,11 @@ class Result:
     def limit(self) -> str:
         """Which sample limits the precision, in words."""
         other, more = ("simulated", "the budget") if self.events else ("stored", "the stored events")
+        more = "the budget and any stored events" if self.events and self.channels else more
         sample = other if self.simulation_share > 0.5 else "observed"
         gain = 1 - math.sqrt(1 - self.simulation_share / 2)
-        return f"the {sample} sample; twice {more} would shrink the errors by about {gain:.0%}"
+        amount = f"about {gain:.0%}" if gain >= 0.01 else "under 1%"
+        return f"the {sample} sample; twice {more} would shrink the errors by {amount}"
 
     def save(self, path: str | Path) -> None:
         """Write JSON, replacing the file only once the new one is whole."""
@@ -296,6 +298,6 @@ def format_value(value: Any, error: float | None) -> str:
         return f"{value:.6g}"
     last = math.floor(math.log10(error)) - 1
     if -7 <= last <= 3:
-        return f"{value:.{max(-last, 0)}f} ± {error:.{max(-last, 0)}f}"
+        return f"{value:z.{max(-last, 0)}f} ± {error:.{max(-last, 0)}f}"
     first = math.floor(math.log10(max(abs(value), error)))
     return f"{value:.{first - last}e} ± {error:.1e}"

@@ -12,7 +12,6 @@ from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
 from advopt.simulation.calling import Fault, Simulator, call
 from advopt.simulation.producers import Producer, producers_of
-from advopt.simulation.producers import conformed as conformed
 from advopt.simulation.store import REUSED, Failure, Request, Store
 from advopt.simulation.workers import CrashError, Workers, check_workers, local_workers
 from advopt.space import Params, Space
