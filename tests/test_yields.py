@@ -89,6 +89,21 @@ def test_a_simulators_cross_section_and_cut_set_its_count():
     assert_found(result, {"g": 2, "t": 2}, {"g": 0.025, "t": 0.045})
 
 
+def test_few_events_of_a_simulator_give_the_exact_interval():
+    observed = generator(10).exponential(1.5, 20)
+    process = Process(lambda p, n, rng: frame(rng.exponential(p["t"], n)), ["t"], lambda p: p["n"])
+    result = calibrate(
+        channels=[Channel("c", [process], frame(observed))],
+        space={"t": (0.2, 8), "n": (1, 60)},
+        budget=16_000,
+    )
+    ends = [optimize.brentq(lambda t: 40 * (np.log(t) + 1 / t - 1) - 1, 1, end) for end in (0.1, 10)]
+    ends = observed.mean() * np.array(ends)
+    assert result.interval("t", kind="profile") == pytest.approx(
+        ends, abs=0.25 * np.ptp(ends)
+    )  # typically 0.1
+
+
 def test_two_shapes_together_measure_what_neither_does_alone():
     rng = generator(5)
     channels = [

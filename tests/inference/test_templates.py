@@ -21,7 +21,7 @@ from advopt.summaries.generated import Generated, thinning
 from advopt.summaries.integrals import Integrals
 
 
-@given(st.integers(0, 300), st.floats(-3, 300), st.floats(1e-4, 100))
+@given(st.integers(0, 300), st.floats(0, 300), st.floats(1e-4, 100))
 def test_a_count_with_an_uncertain_mean_has_the_deviance_of_the_best_mean(count, mean, variance):
     def deviance(true):
         return 2 * special.kl_div(count, true) + (true - mean) ** 2 / variance

@@ -32,6 +32,7 @@ from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
 
 FINAL_EVENTS = 1 << 19  # are learnt from at the end, which leaves under 1% of the errors to gain
 FEWEST_CELLS, MOST_CELLS = 4, 32
+EMULATED = 10  # an emulated cell has about this many coefficients, each with the noise of a stored one
 PER_CELL = 10  # simulated events per observed one. With fewer, those that cross a cell's edge make it rough
 
 
@@ -130,8 +131,9 @@ class MixtureLearner(Learner):
             return ObservedTables(observed)
         rows = STEERING_EVENTS if lesson.steering else FINAL_EVENTS
         scores = Scores.of(parts, lesson.draws, region, rows, bool(lesson.steering), rng)
-        weights = np.concatenate([part.at(centre, np.inf, rng).event_weights for part in parts])
-        worth = weights.sum() ** 2 / max(weights @ weights, 1e-300)
+        weights = [part.at(centre, np.inf, rng).event_weights for part in parts]
+        noise = sum(w @ w * (EMULATED if part.pool else 1) for w, part in zip(weights, parts, strict=True))
+        worth = sum(w.sum() for w in weights) ** 2 / max(noise, 1e-300)
         count = int(np.clip(worth / self.events / PER_CELL, FEWEST_CELLS, MOST_CELLS))
         cells, metrics = Cells.learn(
             scores, self.events, count, None if lesson.steering else self.model, lesson.seed

@@ -31,7 +31,7 @@ from advopt.summaries.summary import FitTest
 
 OUTLINE = 1024  # draws from the prior, which outline where the search starts
 FINAL_REACH = 6.0  # times the region's width, which narrows the errors by under 1%
-SNAPSHOTS = 10  # of the particles, which bring the noise of an error down to under 2%
+SNAPSHOTS = 10, 30  # of the particles: the noise of an error is under 2%, or 1% where learning took longer
 EXPLORING = 0.15  # of the budget; until then, a mismatch sends the search elsewhere
 NETWORK_AT, RETRAINING = 0.06, 2.5  # of the budget; and again when wide rounds have multiplied the events so
 REVIEWS = 5  # rounds of learning from reused events, before any new ones
@@ -264,7 +264,9 @@ class PooledRun:
             learner.fit = learner.fit and learner.fit.reconciled(domain.points)
         fits = self._fits()
         model = Model([fit.term for fit in fits], self.prior)
-        estimate = Estimate.of(self.space, model, domain.sample(model, FINAL_REACH, SNAPSHOTS, rng))
+        estimate = Estimate.of(
+            self.space, model, domain.sample(model, FINAL_REACH, SNAPSHOTS[self.iterates], rng)
+        )
         self._report(estimate)
         posterior, point = posterior_of(model, domain, estimate, rng), torch.from_numpy(estimate.point)
 
