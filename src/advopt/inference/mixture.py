@@ -31,6 +31,7 @@ from advopt.summaries.summary import FitTest
 from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
 
 FINAL_EVENTS = 1 << 19  # are learnt from at the end, which leaves under 1% of the errors to gain
+FINAL_VALUES = 1 << 22  # events times parameters, which bounds the memory
 FEWEST_CELLS, MOST_CELLS = 4, 32
 EMULATED = 10  # an emulated cell has about this many coefficients, each with the noise of a stored one
 PER_CELL = 10  # simulated events per observed one. With fewer, those that cross a cell's edge make it rough
@@ -129,7 +130,7 @@ class MixtureLearner(Learner):
     ) -> Observation:
         if isinstance(observed := self.channel.observed, Histograms):
             return ObservedTables(observed)
-        rows = STEERING_EVENTS if lesson.steering else FINAL_EVENTS
+        rows = STEERING_EVENTS if lesson.steering else min(FINAL_EVENTS, FINAL_VALUES // len(self.space))
         scores = Scores.of(parts, lesson.draws, region, rows, bool(lesson.steering), rng)
         weights = [part.at(centre, np.inf, rng).event_weights for part in parts]
         noise = sum(w @ w * (EMULATED if part.pool else 1) for w, part in zip(weights, parts, strict=True))

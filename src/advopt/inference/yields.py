@@ -146,7 +146,7 @@ class YieldTerm(Term):
 def poisson_deviance(counts: Tensor, means: Tensor, variances: Tensor) -> Tensor:
     """Of counts whose true means are normal around `means`, and are those that fit best.
 
-    A mean below zero is an error of the prediction, and no evidence. It only offsets those of the other counts.
+    A mean below zero is an error of the prediction, and no evidence. It only offsets those of other counts.
     """
     means, below = means.clamp(min=0), means.clamp(max=0)
     gap, product = means - variances, counts * variances
