@@ -37,7 +37,10 @@ class Solution:
         self.scales, self.deviations = priors.sqrt(), variances.sqrt()
         scaled, values = design * self.scales[:, None] / self.deviations, values / self.deviations[:, None]
         identity = torch.eye(len(design), dtype=torch.float64)
-        factor = torch.linalg.cholesky(identity + scaled @ scaled.T)
+        gram = scaled @ scaled.T
+        factor = torch.linalg.cholesky(
+            gram + (1 + 1e-13 * gram.diagonal()).diag()
+        )  # rounding can outweigh the 1
         self.root = torch.linalg.solve_triangular(factor, identity, upper=False)
         self.basis = self.root @ scaled
         scores = self.basis @ values

@@ -146,12 +146,12 @@ class YieldTerm(Term):
 def poisson_deviance(counts: Tensor, means: Tensor, variances: Tensor) -> Tensor:
     """Of counts whose true means are normal around `means`, and are those that fit best.
 
-    A mean below zero is an error of the prediction, and no evidence. It only offsets those of other counts.
+    A mean below zero is an error of the prediction, and no evidence. It counts as zero.
     """
-    means, below = means.clamp(min=0), means.clamp(max=0)
+    means = means.clamp(min=0)
     gap, product = means - variances, counts * variances
     root = (gap.square() + 4 * product + TINY**2).sqrt()
     # The same root of a quadratic, in the form that does not cancel.
     true = torch.where(gap > 0, (gap + root) / 2, 2 * product / (root - gap).clamp(min=TINY)).clamp(min=TINY)
     shift = (true - means).square() / (variances + TINY)
-    return 2 * (true + below - counts + counts * (counts.clamp(min=TINY) / true).log()) + shift
+    return 2 * (true - counts + counts * (counts.clamp(min=TINY) / true).log()) + shift
