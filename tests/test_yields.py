@@ -89,6 +89,18 @@ def test_a_simulators_cross_section_and_cut_set_its_count():
     assert_found(result, {"g": 2, "t": 2}, {"g": 0.025, "t": 0.045})
 
 
+def test_a_cross_section_may_span_ten_orders_of_magnitude():
+    def simulate(params, n, rng):
+        return Samples(
+            rng.normal(params["a"], 1, n), np.full(n, np.exp(-params["a"]) * params["g"] ** 4), ["m"]
+        )
+
+    rng = generator(11)
+    channel = Channel("c", [Process(simulate, rate=10_000)], frame(rng.normal(3, 1, rng.poisson(498))))
+    result = calibrate(channels=[channel], space={"g": (0.1, 5), "a": (0, 8)}, budget=10_000)
+    assert_found(result, {"g": 1, "a": 3}, {"g": 0.016, "a": 0.045})
+
+
 def test_few_events_of_a_simulator_give_the_exact_interval():
     observed = generator(10).exponential(1.5, 20)
     process = Process(lambda p, n, rng: frame(rng.exponential(p["t"], n)), ["t"], lambda p: p["n"])

@@ -42,7 +42,7 @@ class MixtureFit(Fit):
         draws: Tensor,
     ) -> None:
         self.observation, self.parts, self.templates, self.sources = observation, parts, templates, sources
-        rates = [part.view.functions.rates(centre[None])[0] / part.total for part in parts]
+        rates = [part.rates(centre[None])[0] / part.total for part in parts]
         self.spread = torch.stack(
             [rate * own.spread for rate, own in zip(rates, integrals, strict=True)]
         ).sum(0)
@@ -108,7 +108,7 @@ class MixtureFit(Fit):
         for owner, part, template, noise, own in zip(
             self.sources, self.parts, self.templates, self.term.noises, parts[:, 0], strict=True
         ):
-            false = part.view.functions.rates(point[None]) ** 2 * (template.wander @ noise / variances).sum()
+            false = part.rates(point[None]) ** 2 * (template.wander @ noise / variances).sum()
             found.append((owner, scores * (own + false * variances) @ scores.T))
         return found
 

@@ -66,7 +66,7 @@ def refined(
         turns = int(weighed * count * len(nodes) / work) + 1
         integrals = Integrals.of(part, observation.features, observation.width, nodes, weighed, turns, rng)
         template = Template(part, integrals, nodes, region, lesson, uses)
-        rate = float(total / template.masses if total else view.functions.rates(centre[None]))
+        rate = float(total / template.masses if total else part.rates(centre[None]))
         if rate * template.error > ROUGH and 3 * len(nodes) < MOST_NODES:
             each, work = 3 * each, 3 * work
         elif rate * template.noise > ROUGH and turns > 1 and work < MORE_WORK * usual:

@@ -56,7 +56,7 @@ class Template(nn.Module):
         uses: float,
     ) -> None:
         super().__init__()
-        self.rates, sums = part.view.functions.rates, integrals.sums.sum(0) / part.total
+        self.rates, sums = part.rates, integrals.sums.sum(0) / part.total
         mean = sums[0, :-1]
         scatter = integrals.noise / part.total - mean.outer(mean)
         self.emulator, self.response, self.covariances = None, None, scatter[None] / part.total

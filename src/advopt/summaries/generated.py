@@ -1,7 +1,7 @@
 """All the events that a process has to learn from, be they stored or simulated."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ class Generated:
         sizes: The events (b,) that each block generated, before any cut.
         pool: The blocks, if they differ in their parameters.
         shear: From a simulator's points (n, d) to what is added to the transform's, where that undoes them.
+        scale: From points (n, d) to what the weights of a block there were divided by.
     """
 
     view: View
@@ -33,6 +34,7 @@ class Generated:
     sizes: Tensor
     pool: Pool | None = None
     shear: Callable[[Tensor], Tensor] | None = None
+    scale: Callable[[Tensor], Tensor] | None = None
 
     @classmethod
     def of(
@@ -55,7 +57,20 @@ class Generated:
 
     @classmethod
     def simulated(cls, view: View, blocks: Sequence[Block], pool: Pool | None = None) -> "Generated":
-        return cls.of(view, [block.samples for block in blocks], [block.generated for block in blocks], pool)
+        """A cross section can span many orders of magnitude, so its trend is moved into the rate."""
+        parts, sizes, scale = [b.samples for b in blocks], [b.generated for b in blocks], None
+        if pool and any(part.weights is not None and part.weights.any() for part in parts):
+            scale = _trend(pool)
+            divisors = scale(pool.points).tolist()
+            parts = [
+                replace(part, weights=part.event_weights / by)
+                for part, by in zip(parts, divisors, strict=True)
+            ]
+        return replace(cls.of(view, parts, sizes, pool), scale=scale)
+
+    def rates(self, points: Tensor) -> Tensor:
+        """The expected count (n,) per unit of the events' mean weight."""
+        return self.view.functions.rates(points) * (self.scale(points) if self.scale else 1)
 
     @property
     def total(self) -> float:
@@ -87,10 +102,25 @@ class Generated:
     def at(self, point: Tensor, count: float, rng: np.random.Generator) -> Samples:
         """About `count` of the events that the channel sees at a point, weighted to their expected number."""
         seen, _ = self.view.at(point, self.events)
-        weights = seen.event_weights * float(self.view.functions.rates(point[None])) / self.total
+        weights = seen.event_weights * float(self.rates(point[None])) / self.total
         rows, chances = thinning(np.abs(weights), count, rng)
         chosen = seen[rows]
         return Samples(chosen.values, weights[rows] / chances, chosen.columns)
+
+
+def _trend(pool: Pool) -> Callable[[Tensor], Tensor]:
+    """A smooth function that follows the blocks' mean weights. The emulator takes whatever it misses."""
+
+    def design(points: Tensor) -> Tensor:
+        coordinates = pool.region(points)
+        return torch.cat([torch.ones_like(points[:, :1]), coordinates, coordinates.square()], dim=1)
+
+    means = torch.tensor([np.abs(b.samples.event_weights).sum() for b in pool.blocks]) / pool.sizes.clamp(
+        min=1
+    )
+    logs, roots = means[means > 0].log(), pool.sizes[means > 0].double().sqrt()
+    slopes = torch.linalg.pinv(design(pool.points[means > 0]) * roots[:, None], rtol=1e-6) @ (logs * roots)
+    return lambda points: (design(points) @ slopes).clamp(logs.min() - 2, logs.max() + 2).exp()
 
 
 def thinning(priorities: np.ndarray, count: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

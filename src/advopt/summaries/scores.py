@@ -67,7 +67,7 @@ class Scores:
         )
         pieces, own = [], [_own_targets(part, draws, searched) for part in parts]
         for number, part in enumerate(parts):
-            rate = part.view.functions.rates(draws).mean() / part.total
+            rate = part.rates(draws).mean() / part.total
             spread = own[number][:, 1:].square().mean(1).nan_to_num(0)  # central blocks show no slope
             for point, rows, axis in _groups(part, draws, rng):
                 share = count / len(parts) * len(rows) / len(part.events)
@@ -109,7 +109,7 @@ class Scores:
 
 def _own_targets(part: Generated, draws: Tensor, searched: Tensor) -> Tensor:
     """Shape (blocks, q): how much the process's rate is in doubt, and then its simulator's targets."""
-    rates = part.view.functions.rates(draws)
+    rates = part.rates(draws)
     doubt = (rates.std() / rates.mean().clamp(min=1e-300)).expand(len(part.sizes), 1)
     if not part.pool:
         return doubt
