@@ -18,6 +18,7 @@ from advopt.summaries.integrals import Integrals
 from advopt.summaries.summary import FitTest
 
 FEW_WEIGHTS = 10  # a noise that comes from fewer events is not measured: larger ones may be yet to come
+LOOKS = 7  # posterior draws at which that is counted
 MATTERS = 0.01  # the share of a variance from which a process's noise does
 
 
@@ -80,8 +81,9 @@ class MixtureFit(Fit):
             if template.response and owner is not None:
                 matched = template.response.observed * share / max(1 - share, 1e-9)
                 self.responses[owner] = replace(template.response, observed=matched)
-            noisy = float(own.squares.sum()) ** 2 / max(own.fourth, 1e-300)
-            if noisy < min(FEW_WEIGHTS, own.passing / FEW_WEIGHTS**2) and share > MATTERS:
+            # Wild weights may also be why nothing was learnt.
+            noisy = _noisy_events(part, draws) if share > MATTERS or influence.sum() < MATTERS else np.inf
+            if noisy < min(FEW_WEIGHTS, own.passing / FEW_WEIGHTS**2):
                 self.warnings.append(
                     f"large weights: the noise of {part.view.channel.title(part.view.process)} "
                     f"comes from about {noisy:.0f} of its {own.passing:,} events, so the errors may be far "
@@ -130,6 +132,13 @@ class MixtureFit(Fit):
         outputs = self.term.readout(sums)
         outputs[: self.term.readout.counts].clamp_(min=0)
         return outputs
+
+
+def _noisy_events(part: Generated, draws: Tensor) -> float:
+    """From how many events a process's noise comes at the worse draws: Kish's number for w²."""
+    points = draws[:: -(-len(draws) // (LOOKS if part.view.process.weight else 1))]
+    squares = [np.square(part.view.at(point, part.events)[0].event_weights) for point in points]
+    return float(np.quantile([own.sum() ** 2 / max(own @ own, 1e-300) for own in squares], 0.25))
 
 
 def _variances(

@@ -30,7 +30,7 @@ class Integrals:
             draw of their noise, which is alike at nearby nodes.
         spread, noise: The sums (m, m) of |w| φ φᵀ, and of w² φ φᵀ.
         squares: The sums (b,) of w².
-        passing, fourth: The number of events that count, and the sum of w⁴.
+        passing: The number of events that count.
         probes: The rows of events whose weights span the others'.
     """
 
@@ -40,7 +40,6 @@ class Integrals:
     noise: Tensor
     squares: Tensor
     passing: int
-    fourth: float
     probes: np.ndarray
 
     @classmethod
@@ -65,7 +64,7 @@ class Integrals:
         sums = torch.zeros(blocks, len(nodes), width + 1, dtype=torch.float64)
         wobble = sums.new_zeros(len(nodes), width)
         grams, diagonals = sums.new_zeros(2, width, width), sums.new_zeros(2, width)
-        squares, passing, fourth, probes = sums.new_zeros(blocks), 0, 0.0, _Probes(len(nodes), rng)
+        squares, passing, probes = sums.new_zeros(blocks), 0, _Probes(len(nodes), rng)
         size, start = (
             max(IN_MEMORY // max(width, round(len(nodes) * weighed * bool(view.process.weight) / 4)), 64),
             0,
@@ -76,7 +75,7 @@ class Integrals:
             w[rows], own[rows] = view.weights(nodes[:1], events)[0, rows], features(seen, folds[rows.numpy()])
             sums += _by_block(w[None], own, owners, blocks)
             squares.index_add_(0, owners, w.square())
-            passing, fourth = passing + int(w.count_nonzero()), fourth + float(w.pow(4).sum())
+            passing += int(w.count_nonzero())
             powers, few = torch.stack([w.abs(), w.square()]), rows[:: int(count * width**2 / GRAM_WORK) + 1]
             diagonals += powers @ own.square()
             grams += (own[few].T * powers[:, None, few]) @ own[few]
@@ -109,7 +108,7 @@ class Integrals:
         scales = (diagonals / measured).where(measured > 0, 0).sqrt()
         grams = grams * scales[:, None] * scales[:, :, None]
         grams.diagonal(dim1=1, dim2=2).copy_(diagonals)
-        return cls(sums, wobble, grams[0], grams[1], squares, passing, fourth, probes.rows)
+        return cls(sums, wobble, grams[0], grams[1], squares, passing, probes.rows)
 
 
 def _by_block(weights: Tensor, features: Tensor, owners: Tensor, blocks: int) -> Tensor:
