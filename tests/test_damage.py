@@ -92,6 +92,7 @@ def test_whatever_is_lost_no_event_is_wrong_and_the_run_can_go_on(stored, tmp_pa
         assert len({block.samples.values.tobytes() for block in source.blocks}) == len(source.blocks)
 
 
+@pytest.mark.unshifted
 def test_half_a_result_is_named_and_made_again_without_simulating(copy):
     before = Result.load(copy / "result.json")
     cut(copy / "result.json")

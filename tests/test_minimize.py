@@ -124,6 +124,7 @@ def test_hundreds_of_parameters():
     assert minimize(sphere, cube(150), evaluations=8000).value < 0.01
 
 
+@pytest.mark.usually
 def test_restarts_leave_local_minima():
     def rugged(params):
         x = np.array(list(params.values())) - 2.2

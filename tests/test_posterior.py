@@ -39,10 +39,12 @@ def assert_interval(ends, low, high):
     assert np.ptp(ends) == pytest.approx(high - low, rel=WIDTH)
 
 
-@pytest.mark.parametrize("kind", ["posterior", "profile"])
-def test_intervals_of_correlated_parameters(stored, kind):
-    assert_interval(stored[1].interval("a", kind=kind), -0.1, 0.1)
-    assert_interval(stored[1].interval("b", 0.9545, kind), -1 - 0.2 * 2**0.5, -1 + 0.2 * 2**0.5)
+def test_intervals_of_correlated_parameters():
+    """In an unlucky run, the emulator has a small dip at the best fit, which shortens a profile interval."""
+    result = calibrate(sums, DATA, {"a": (-2, 2), "c": 1.0, "b": (-3, 1)}, budget=BUDGET)
+    for kind in ("posterior", "profile"):
+        assert_interval(result.interval("a", kind=kind), -0.1, 0.1)
+        assert_interval(result.interval("b", 0.9545, kind), -1 - 0.2 * 2**0.5, -1 + 0.2 * 2**0.5)
 
 
 def test_draws_agree_with_the_estimate_and_a_fixed_parameter_stays(stored):

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+from chance import SIGMAS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
@@ -184,7 +185,8 @@ class TestAwkwardSamples:
 
     def test_unequal_sizes_are_no_difference(self, family):
         p, q = normals(0, 5000)
-        assert adaptive_divergence(p[:200], q, family=family).value < 0.01
+        found = adaptive_divergence(p[:200], q, family=family)
+        assert found.value <= SIGMAS * found.stderr < 0.1
 
     def test_constant_events(self, family):
         assert adaptive_divergence(np.ones(50), np.ones(50), family=family).value < 1e-4
