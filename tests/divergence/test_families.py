@@ -186,7 +186,8 @@ class TestAwkwardSamples:
     def test_unequal_sizes_are_no_difference(self, family):
         p, q = normals(0, 5000)
         found = adaptive_divergence(p[:200], q, family=family)
-        assert found.value <= SIGMAS * found.stderr < 0.1
+        assert found.value <= SIGMAS * found.stderr
+        assert found.stderr < 0.5 / 100**0.5  # a loss scatters by less than 0.5, and 100 events are held out
 
     def test_constant_events(self, family):
         assert adaptive_divergence(np.ones(50), np.ones(50), family=family).value < 1e-4
