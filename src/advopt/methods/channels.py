@@ -9,7 +9,6 @@ from torch import Tensor
 
 from advopt import seeds
 from advopt.analysis.analysis import Analysis
-from advopt.analysis.channel import Channel
 from advopt.analysis.view import View
 from advopt.data.samples import Samples
 from advopt.divergence.neural.discriminator import Discriminator
@@ -30,7 +29,7 @@ class ChannelRun(PooledRun):
         self, source: EventSource, analysis: Analysis, model: Discriminator, seed: int, observer: Observer
     ) -> None:
         self.mixtures = [MixtureLearner(analysis, channel, model, seed) for channel in analysis.channels]
-        learners = [_learner(mixture, mixture.channel) for mixture in self.mixtures]
+        learners = [_learner(mixture) for mixture in self.mixtures]
         costs = [process.cost for process in analysis.simulated]
         super().__init__(source, learners, seed, observer, axes=analysis.axes, costs=costs)
 
@@ -51,6 +50,10 @@ class ChannelRun(PooledRun):
                 if mixture.fit and channel.has_rates
                 else [1.0] * len(labels)
             )
+            sizes = [
+                len(process.stored or ()) if owner is None else sum(block.generated for block in owned[owner])
+                for process, owner in zip(channel.processes, mixture.sources, strict=True)
+            ]
             records.append(
                 Yields(
                     channel.name,
@@ -58,10 +61,7 @@ class ChannelRun(PooledRun):
                     if isinstance(channel.observed, Samples)
                     else None,
                     dict(zip(labels, counts, strict=True)),
-                    {
-                        label: round(part.total)
-                        for label, part in zip(labels, mixture.generated(owned), strict=True)
-                    },
+                    dict(zip(labels, sizes, strict=True)),
                     test.p_value,
                     stacks(channel, mixture.generated(early), mixture.generated(near), prior, mode, draws),
                 )
@@ -73,8 +73,9 @@ class ChannelRun(PooledRun):
         return FitTest.joined(named), records
 
 
-def _learner(mixture: MixtureLearner, channel: Channel) -> Learner:
+def _learner(mixture: MixtureLearner) -> Learner:
     """Events that serve one channel's shape, as they are, are fitted as in the short form."""
+    channel = mixture.channel
     (process, *_), (owner, *_), (view, *_) = channel.processes, mixture.sources, mixture.views
     if owner is None or channel.has_rates or process.weight or process.transform or mixture.sharing[view]:
         return mixture
