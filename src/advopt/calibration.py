@@ -14,11 +14,15 @@ from advopt.analysis.channel import Channel
 from advopt.data import observed as observed_data
 from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
+from advopt.divergence.neural.options import TrainerOptions
+from advopt.divergence.neural.training import training_with
 from advopt.errors import BudgetError, InputError
+from advopt.inference.statistics import NETWORKS
 from advopt.methods.method import Method
 from advopt.methods.nes import NES
 from advopt.methods.pooled import Pooled
 from advopt.report.dashboard import Dashboard
+from advopt.report.logger import RunLogger
 from advopt.report.page import write_report
 from advopt.report.progress import Progress
 from advopt.result import Observer, Result, Step
@@ -55,6 +59,7 @@ def calibrate(
     cluster: Workers | None = None,
     jobs: int | None = None,
     rounds: int | None = None,
+    trainer: Mapping[str, Any] | None = None,
     progress: bool = False,
     observers: Sequence[Observer] = (),
 ) -> Result:
@@ -83,6 +88,7 @@ def calibrate(
         cluster: Where to simulate instead of on this machine, such as `Dask(...)`.
         jobs: Give each round a multiple of this many calls, to fill many workers; by default, the cluster's.
         rounds: At most this many rounds, when each waits in a queue.
+        trainer: Arguments of Lightning's `Trainer`, such as `callbacks`, for every network that is trained.
         progress: Show a progress bar.
         observers: Functions that are called with each round's `Step`.
     """
@@ -92,6 +98,10 @@ def calibrate(
     analysis = data if isinstance(data, Analysis) else None
     _, budget, seed, method = check_settings(parameters, budget, seed, method, reuse, analysis)
     _check_method(method, data, parameters)
+    model = getattr(getattr(method, "family", method), "model", None)
+    # Logging each step would add a tenth to the time of a run in which nobody asked for it.
+    watched = bool(trainer) or (model is not None and type(model) not in NETWORKS.values())
+    options = TrainerOptions(trainer, logged=directory is not None and watched)
     earlier = reusable_blocks(reuse, producers, parameters)
     inherited = fingerprint([(block.point, block.samples.values) for block in earlier])
     shown = None if isinstance(data, Analysis) else data
@@ -104,7 +114,8 @@ def calibrate(
                 "observed sample": _digest(data),
                 "space": repr(parameters),
                 "seed": str(seed),
-                "method": fingerprint(method),
+                "method": fingerprint(method, *options.identity()),  # older stores have no "trainer"
+                "trainer": fingerprint(options.identity()),
                 "set of reused events": inherited,
             }
             if parameters.constraint is not None:
@@ -128,7 +139,7 @@ def calibrate(
         if (
             run
             and shown is not None
-            and (done := run.finished(budget))
+            and (done := run.finished(budget, model))
             and (any(not c.confirmed for c in checks) or not _doubts(done))
         ):
             run.keep(shown)
@@ -138,7 +149,10 @@ def calibrate(
         source.adopt(earlier)
         if run:
             run.begin(shown)
-            watchers += [lambda step: run.record(step, source), stack.enter_context(Dashboard(run.path))]
+            dashboard = stack.enter_context(Dashboard(run.path))
+            watchers += [lambda step: run.record(step, source), dashboard]
+            options.log_to(RunLogger(dashboard.writer))
+        stack.enter_context(training_with(options))
         if progress and budget:
             bar = stack.enter_context(Progress(budget))
             source.on_progress = bar.advance_to
@@ -152,7 +166,8 @@ def calibrate(
         result = _doubted(replace(method.run(source, data, seed, tell), ranges=ranges), checks)
         if run:
             result.save(run.path / RESULT)
-            write_report(run.path)
+            dashboard.conclude(result)
+            write_report(run.path, dashboard.show)
         return _noted(result, checks, run.damage if run else [])
 
 

@@ -1,9 +1,12 @@
 """`advopt calibrate`. Its options are the arguments of `advopt.calibrate`, and `limit`."""
 
+from argparse import SUPPRESS
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from jsonargparse import Namespace
+from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
 from advopt.calibration import calibrate, check_settings
@@ -11,6 +14,7 @@ from advopt.cli.channels import ChannelReader
 from advopt.cli.limits import limits_of
 from advopt.cli.observed import Measured
 from advopt.cli.parsing import as_typed, config_saver, new_parser, parse
+from advopt.divergence.neural.options import TrainerOptions
 from advopt.errors import InputError
 from advopt.result import Result
 from advopt.simulation.calling import Simulator
@@ -32,7 +36,7 @@ def calibration_parser(command: str) -> LightningArgumentParser:
         "observed, and may have where and weights. A process has a source, and may have params, rate, "
         "weight, transform, cost and name.",
     )
-    skipped: set[str | int] = {"simulator", "observed", "channels", "weights", "observers"}
+    skipped: set[str | int] = {"simulator", "observed", "channels", "weights", "observers", "trainer"}
     parser.add_function_arguments(calibrate, skip=skipped)
     parser.add_argument(
         "--limit",
@@ -41,6 +45,10 @@ def calibration_parser(command: str) -> LightningArgumentParser:
         "settings, {name: mu, level: 0.9, null: 0, calculator: toys}; for several parameters, a list.",
     )
     parser.add_argument("--observed", type=Measured)
+    names = parser.add_class_arguments(Trainer, "trainer", instantiate=False)
+    for action in parser._actions:
+        if action.dest in names:
+            action.default = SUPPRESS  # a run has other defaults, and its config keeps only what was given
     parser.set_defaults(progress=command == "calibrate")
     return parser
 
@@ -51,6 +59,8 @@ def prepared(options: dict[str, Any], resolved: str) -> dict[str, Any]:
     space = Space(options["space"] or {}, options["constraint"])
     limits_of(options["limit"], space)
     settings = {name: value for name, value in options.items() if name != "limit"}
+    settings["trainer"] = vars(options.get("trainer") or Namespace())
+    TrainerOptions(settings["trainer"], logged=bool(directory))  # before pseudo-data are simulated
     settings["observers"] = [config_saver(directory, resolved)]
     if options["channels"] is not None:
         if options["simulator"] is not None or options["observed"] != Measured():

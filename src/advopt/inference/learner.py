@@ -11,8 +11,10 @@ from advopt.data.samples import Samples
 from advopt.emulators.region import Region
 from advopt.inference.ascent import Density
 from advopt.inference.response import Response
+from advopt.inference.slopes import Slopes
 from advopt.inference.term import Term
 from advopt.simulation.source import Block
+from advopt.summaries.score import Score
 from advopt.summaries.summary import FitTest
 
 
@@ -64,6 +66,10 @@ class Fit(ABC):
     def noise(self, point: Tensor) -> list[tuple[int | None, Tensor]]:
         """The covariance (d, d) that each simulator, or None for stored events, adds to the score."""
 
+    @abstractmethod
+    def chi_squared(self, point: Tensor) -> tuple[float, int]:
+        """Of the term's outputs at a point, and their number."""
+
     def reconciled(self, points: Tensor) -> "Fit":
         """Made safe for a simulator that cannot match the data near these points."""
         return self
@@ -109,6 +115,10 @@ class Learner(ABC):
             point, mode: The estimate, and the best fit.
             fitted: How many of the parameters this channel's data have decided.
         """
+
+    @abstractmethod
+    def score(self, slopes: Slopes) -> Score | None:
+        """The learnt statistic as an event's score at the estimate; None if none was learnt."""
 
     @property
     def beyond(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from advopt import seeds
@@ -22,16 +23,19 @@ from advopt.inference.mixture_fit import MixtureFit
 from advopt.inference.nodes import STEERING_EVENTS, Place, refined
 from advopt.inference.observations import Observation, ObservedEvents, ObservedTables
 from advopt.inference.shapes import MIN_TESTED
+from advopt.inference.slopes import Slopes
 from advopt.simulation.source import Block
 from advopt.summaries.cells import Cells
 from advopt.summaries.generated import Generated
 from advopt.summaries.pool import Pool, scattered
+from advopt.summaries.score import Score
 from advopt.summaries.scores import Scores
 from advopt.summaries.summary import FitTest
 from advopt.summaries.two_sample import MAX_EVENTS, MAX_RATIO, two_sample_test
 
 FINAL_EVENTS = 1 << 19  # are learnt from at the end, which leaves under 1% of the errors to gain
 FINAL_VALUES = 1 << 22  # events times parameters, which bounds the memory
+REGRESSED = 1 << 13  # events of each process, which centre the result's score to about 1% of its spread
 FEWEST_CELLS, MOST_CELLS = 4, 32
 EMULATED = 10  # an emulated cell has about this many coefficients, each with the noise of a stored one
 PER_CELL = 10  # simulated events per observed one. With fewer, those that cross a cell's edge make it rough
@@ -141,6 +145,26 @@ class MixtureLearner(Learner):
         )
         self._metrics = metrics or self._metrics
         return ObservedEvents(observed, cells, self.channel.has_rates)
+
+    def score(self, slopes: Slopes) -> Score | None:
+        """The cells' features that best give the score, smoothed by a regression on the statistic."""
+        fit, observed = self.fit, self.channel.observed
+        if not (fit and isinstance(fit.observation, ObservedEvents) and isinstance(observed, Samples)):
+            return None
+        if not (statistic := (cells := fit.observation.cells).statistic):
+            return None
+        rng = seeds.generator(self.seed, f"score of {self.channel.name}")
+        if not (model := Samples.concatenate([p.at(slopes.point, REGRESSED, rng) for p in fit.parts])):
+            return None
+        changes = slopes.of(fit.expected_sums)
+        scores = cells(model, np.zeros(len(model), int)) @ fit.spread.pinverse(1e-10) @ changes
+        shares = torch.tensor(model.event_weights).abs()
+        shares, values = shares / shares.sum(), statistic(model.values) @ cells.scales
+        centre, total = shares @ values, fit.expected_sums(slopes.point[None])[0, -1].clamp(min=1e-300)
+        roots = shares.sqrt()[:, None]
+        matrix = (roots * (values - centre)).pinverse(1e-5) @ (roots * scores)
+        offset = self.channel.has_rates * changes[-1] / total - centre @ matrix
+        return Score.of(statistic, cells.scales @ matrix, offset, observed, slopes.names)
 
     def test(self, near: Sequence[Sequence[Block]], point: Tensor, mode: Tensor, fitted: float) -> FitTest:
         """Pearson's test of the sums, and for enough events a classifier's of all that the sums miss."""

@@ -114,6 +114,14 @@ class MixtureFit(Fit):
             found.append((owner, scores * (own + false * variances) @ scores.T))
         return found
 
+    def chi_squared(self, point: Tensor) -> tuple[float, int]:
+        """For counts, it is the deviance."""
+        return float(self.term.deviances(point[None])[0]), self.term.observed.shape[-1]
+
+    def expected_sums(self, points: Tensor) -> Tensor:
+        """Of all processes together, shape (n, m)."""
+        return torch.stack([template(points)[0] for template in self.templates]).sum(0)
+
     def test(self, point: Tensor, fitted: float) -> FitTest:
         sums, noise = self._sums(point)
         return self.observation.test(sums, self.spread, noise, fitted)

@@ -17,11 +17,13 @@ from advopt.errors import SimulatorError
 from advopt.inference.ascent import Density, ascend
 from advopt.inference.learner import Fit, Learner, Lesson
 from advopt.inference.response import SLOPE_POINTS, Response, ceiling_of, suggested_bends
+from advopt.inference.slopes import Slopes
 from advopt.inference.terms import MeanTerm
 from advopt.simulation.source import Block
 from advopt.summaries.bins import BinSummary
 from advopt.summaries.events import EventSummary
 from advopt.summaries.pool import Pool
+from advopt.summaries.score import Score
 from advopt.summaries.selection import responsive
 from advopt.summaries.summary import AtFit, FitTest, Summary
 
@@ -70,6 +72,14 @@ class ShapeLearner(Learner):
                 "failures; raise the budget"
             )
         return self.summary.test(parts, self.fit.at(point) if self.fit else None)
+
+    def score(self, slopes: Slopes) -> Score | None:
+        if not self.fit:
+            return None
+        term = self.fit.term
+        matrix = torch.linalg.solve(term.covariance, slopes.of(term.expected))
+        offset = -term.expected(slopes.point[None])[0] @ matrix
+        return self.summary.readout(self.fit.projection @ matrix, offset, slopes.names)
 
     @property
     def beyond(self) -> bool:
@@ -170,6 +180,11 @@ class ShapeFit(Fit):
         variances = term.emulator(point[None])[1][0].minimum(term.ceiling)
         scores = torch.linalg.solve(term.covariance + variances.diag(), term.emulator.slopes(point[None])[0])
         return [(owner, scores.T * variances @ scores) for owner in self.responses]
+
+    def chi_squared(self, point: Tensor) -> tuple[float, int]:
+        """With the mismatch that `reconciled` sets aside."""
+        term = self.term.replace(offset=torch.zeros_like(self.term.offset))
+        return float(term.normal(point[None])[0]), len(term.offset)
 
     def reconciled(self, points: Tensor) -> "ShapeFit":
         """A mismatch would pull the posterior to wherever the emulator is least certain.

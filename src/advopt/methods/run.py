@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -21,6 +22,8 @@ from advopt.inference.prior import Prior
 from advopt.inference.profiles import posterior_of
 from advopt.inference.repeats import repetition_flags
 from advopt.inference.shapes import MIN_TESTED
+from advopt.inference.slopes import Slopes
+from advopt.inference.statistics import recorded
 from advopt.methods import rounds
 from advopt.methods.allocation import allocate
 from advopt.methods.search import Search
@@ -234,10 +237,18 @@ class PooledRun:
             estimate.params,
             estimate.errors,
             dict(compress(zip(self.space.names, widths, strict=False), self.search.varied)),
-            {name: value for learner in self.learners for name, value in learner.metrics.items()},
+            {name: value for learner in self.learners for name, value in learner.metrics.items()}
+            | self._chi_squared(estimate),
         )
         self.history.append(step)
         self.observer(step)
+
+    @_numerics()
+    def _chi_squared(self, estimate: Estimate) -> dict[str, float]:
+        if not (parts := [fit.chi_squared(torch.from_numpy(estimate.point)) for fit in self._fits()]):
+            return {}
+        squares, outputs = map(sum, zip(*parts, strict=True))
+        return {"fit/chi-squared": squares, "fit/outputs": outputs}
 
     def _at(self, estimate: Estimate, blocks: Sequence[Block], axes: np.ndarray) -> list[Block]:
         """Of one simulator's blocks, those that lie among the posterior's draws, or else the nearest few."""
@@ -284,6 +295,8 @@ class PooledRun:
                 if parts := [part for block in near[owner] if (part := learner.read(block))]:
                     repeats.update(repetition_flags(parts, learner.table))
         test, channels = self.describe(tests, near, estimate, mode)
+        slopes = Slopes(estimate)
+        scores = [learner.score(slopes) if slopes.names else None for learner in self.learners]
         flags = [
             *raise_flags(estimate, self.prior, fits, test),
             *sorted(repeats, key=lambda flag: flag.text),
@@ -301,6 +314,6 @@ class PooledRun:
             simulation_share=min(sum(self._noise_shares(fits, estimate).values()), 1.0) if fits else 1.0,
             failures=[failure.record() for failure in source.failures],
             comparison=test.comparison,
-            posterior=posterior,
+            posterior=replace(posterior, statistics=recorded(scores)),
             channels=channels,
         )

@@ -22,7 +22,13 @@ UNEVEN = 20  # and so do bins whose widths do, if they start above zero
 ZOOM = 12  # a convergence plot spans at most this many final errors each way, unless later steps need more
 
 
-def convergence(history: Sequence[Step], name: str) -> str:
+class Picture(str):
+    """A data address, with the figure that it shows."""
+
+    figure: Figure
+
+
+def convergence(history: Sequence[Step], name: str) -> Picture:
     """One parameter's estimate against the events spent, with its error where the method has one."""
     figure = new_figure(2.3)
     axes = figure.subplots()
@@ -47,7 +53,7 @@ def convergence(history: Sequence[Step], name: str) -> str:
     return address(figure)
 
 
-def histograms(column: Comparison) -> str:
+def histograms(column: Comparison) -> Picture:
     """The data as points over the simulation, and their ratio below."""
     figure = new_figure(3.2, bottom=0.1)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2.4, 1), gridspec_kw={"hspace": 0.08})
@@ -129,7 +135,9 @@ def new_figure(height: float, bottom: float = 0.2) -> Figure:
     return figure
 
 
-def address(figure: Figure) -> str:
+def address(figure: Figure) -> Picture:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    picture = Picture("data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode())
+    picture.figure = figure
+    return picture

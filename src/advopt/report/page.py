@@ -1,5 +1,6 @@
 """Fills the page's template, which escapes all text."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
 from advopt.data.histograms import Histograms
 from advopt.errors import StoreError
@@ -26,8 +28,12 @@ MAX_CONVERGENCE, MAX_FAILURES, DRAWS = 24, 20, 4000  # keep the page short and q
 MAX_PROFILES, MAX_RANKINGS = 12, 3
 
 
-def write_report(directory: str | Path) -> Path:
-    """Write report.html into a run's directory, whether the run has finished or not, and return its path."""
+def write_report(directory: str | Path, show: Callable[[str, Figure], None] | None = None) -> Path:
+    """Write report.html into a run's directory, whether the run has finished or not, and return its path.
+
+    Args:
+        show: It is called with the name of each of the page's figures, and the figure.
+    """
     path = Path(directory) / REPORT
     environment = Environment(
         loader=PackageLoader("advopt.report", ""),
@@ -40,7 +46,10 @@ def write_report(directory: str | Path) -> Path:
     )
     template = environment.get_template("page.html.jinja")
     with matplotlib.rc_context(figures.STYLE):
-        page = template.render(_contents(Record.read(path.parent)))
+        page = template.render(contents := _contents(Record.read(path.parent)))
+        if show:
+            for name, picture in _pictures(contents):
+                show(name, picture.figure)
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:
@@ -80,6 +89,19 @@ def _contents(run: Record) -> dict[str, Any]:
         "seconds": steps[-1].seconds if steps else {},
         "card": pythia_card(result) if result and any(map(is_setting, values)) else "",
     }
+
+
+def _pictures(contents: dict[str, Any]) -> Iterator[tuple[str, figures.Picture]]:
+    for section in contents["channels"]:
+        for pair in section.pairs:
+            yield f"{section.yields.name}/{pair.label} before the fit", pair.before
+            yield f"{section.yields.name}/{pair.label} after the fit", pair.after
+    yield from ((f"data/{table.name}", picture) for table, picture in contents["tables"])
+    yield from ((f"data/{name}", picture) for name, picture in contents["comparisons"])
+    yield from ((f"profile/{each.name}", picture) for each, picture in contents["profiles"])
+    yield from ((f"convergence/{name}", picture) for name, picture in contents["convergence"])
+    if contents["corner"]:
+        yield f"posterior/{', '.join(contents['corner'].names)}", contents["corner_picture"]
 
 
 def _fixed(run: Record) -> list[str]:

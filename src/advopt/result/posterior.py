@@ -12,6 +12,7 @@ import numpy as np
 
 from advopt import seeds
 from advopt.errors import InputError, StoreError
+from advopt.result.statistics import MISSING, Statistics
 from advopt.result.toys import Toys
 from advopt.space import Choice, Integer, Real, Space
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
     from advopt.inference.fitter import Fitter
     from advopt.inference.hypotheses import Hypotheses
+    from advopt.summaries.score import Score
 
 Calculator = Literal["auto", "asymptotic", "toys"]
 
@@ -39,6 +41,7 @@ class Posterior:
         priors: The mean and the standard deviation (d, 2) of each given prior, in own units; or NaN.
         state: The tensors of the `Model`; none if it holds the user's functions.
         live: The model itself, with the constraint. Neither files nor copies hold it.
+        statistics: What was learnt from each channel's events. They have a file of their own.
     """
 
     space: Space
@@ -49,6 +52,7 @@ class Posterior:
     priors: np.ndarray
     state: dict[str, np.ndarray]
     live: "Fitter | None" = field(default=None, repr=False)
+    statistics: Statistics | None = field(default=None, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the user's functions, which may not be picklable."""
@@ -165,6 +169,15 @@ class Posterior:
         from advopt.inference.model import Model
 
         return Fitter(Model.restore(self.state), self.space, self.draws, self.best)
+
+    @cached_property
+    def scores(self) -> "list[Score | None]":
+        """One for each channel."""
+        if self.statistics is None:
+            raise StoreError(MISSING)
+        from advopt.inference.statistics import restored  # here, since it imports torch
+
+        return self.statistics.live or restored(self.statistics)
 
     def _column(self, name: str, ordered: bool = False) -> int:
         if name not in self.space.names:

@@ -13,6 +13,7 @@ import numpy as np
 from advopt.data.histograms import Comparison
 from advopt.errors import InputError, StoreError
 from advopt.result.posterior import Calculator, Posterior
+from advopt.result.statistics import Statistics
 from advopt.result.toys import Toys
 from advopt.result.yields import Yields
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import Tensor
 
+    from advopt.divergence.neural.discriminator import Discriminator
+
+RESULT = "result.json"
 FORMAT_VERSION = 3  # format 2 lacks `posterior`, and format 1 also `comparison` and `ranges`
 ONE_SIGMA = math.erf(0.5**0.5)
 
@@ -111,6 +115,17 @@ class Result:
     def log_prob(self, params: Mapping[str, Any]) -> "Tensor":
         """The log likelihood plus the given log priors, up to a constant. It is differentiable."""
         return self._posterior.log_prob(params)
+
+    @property
+    def statistic(self) -> Any:
+        """The learnt statistic: an `nn.Module` from events, in their own units, to their scores at `params`.
+
+        It is None for histograms, or if nothing was learnt. With several channels, it is a dict by name.
+        """
+        scores = self._posterior.scores
+        if len(scores) == 1:
+            return scores[0]
+        return {channel.name: score for channel, score in zip(self.channels, scores, strict=True)}
 
     def upper_limit(
         self,
@@ -256,7 +271,9 @@ class Result:
         return f"the {sample} sample; twice {more} would shrink the errors by {amount}"
 
     def save(self, path: str | Path) -> None:
-        """Write JSON, replacing the file only once the new one is whole."""
+        """Write JSON, and the statistic beside it. A file is replaced only once the new one is whole."""
+        if self.posterior and self.posterior.statistics:
+            self.posterior.statistics.save(Path(path), self.posterior.best)
         fields = {"format_version": FORMAT_VERSION, **asdict(replace(self, posterior=None))}
         fields["posterior"] = self.posterior and self.posterior.stored()
         draft = Path(f"{path}.partial")
@@ -266,8 +283,14 @@ class Result:
         draft.replace(path)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Result":
-        fields = json.loads(Path(path).read_text(encoding="utf-8"))
+    def load(cls, path: str | Path, model: "Discriminator | None" = None) -> "Result":
+        """From a file that `save` wrote, or from a run's directory.
+
+        Args:
+            model: The run's discriminator, if it is of your own class. Only `statistic` needs it.
+        """
+        path = Path(path) / RESULT if Path(path).is_dir() else Path(path)
+        fields = json.loads(path.read_text(encoding="utf-8"))
         if (version := fields.pop("format_version", None)) not in range(1, FORMAT_VERSION + 1):
             raise StoreError(f"{path} has format {version}; this advopt reads up to format {FORMAT_VERSION}")
         fields["covariance"] = np.array(fields["covariance"])
@@ -276,7 +299,8 @@ class Result:
         if fields.get("comparison"):
             fields["comparison"] = Comparison.restore(fields["comparison"])
         if fields.get("posterior"):
-            fields["posterior"] = Posterior.restore(fields["posterior"])
+            posterior = Posterior.restore(fields["posterior"])
+            fields["posterior"] = replace(posterior, statistics=Statistics.load(path, posterior.best, model))
         fields["channels"] = [Yields.restore(channel) for channel in fields.get("channels", [])]
         return cls(**fields)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import InputError, StoreError
 from advopt.result import Result, Step
+from advopt.result.result import RESULT
+from advopt.result.statistics import beside
 from advopt.simulation.source import EventSource
 from advopt.simulation.store import EVENTS, UNREADABLE, Store, load_samples, save_samples
 from advopt.space import Space
 
-RESULT, HISTORY, OBSERVED, TABLES = "result.json", "history.jsonl", "observed.npz", "histograms.json"
-REPORT, LOSSES = "report.html", "losses"
+HISTORY, OBSERVED, TABLES = "history.jsonl", "observed.npz", "histograms.json"
+REPORT, LOSSES, STATISTIC = "report.html", "losses", beside(Path(RESULT)).name
 KEPT_VALUES = 5_000_000  # of the observed sample, for the report's plots
 
 
@@ -48,7 +51,7 @@ class RunDirectory:
         try:
             self.store.claim(identity)
             if self.store.is_empty():  # what is left of a run whose store was deleted is not this run's
-                for name in (RESULT, REPORT):
+                for name in (RESULT, STATISTIC, REPORT):
                     (path / name).unlink(missing_ok=True)
         except BaseException:
             self.close()
@@ -57,10 +60,10 @@ class RunDirectory:
     def close(self) -> None:
         self.store.close()
 
-    def finished(self, budget: int) -> Result | None:
+    def finished(self, budget: int, model: Any = None) -> Result | None:
         """The result, if it spent this budget. Not that of channels, whose functions may have been edited."""
         try:
-            result = stored_result(self.path, self.store)
+            result = stored_result(self.path, self.store, model)
         except DamageError:
             self.damage.append(f"Damaged result: {self.path / RESULT} was unreadable, and was made again.")
             return None
@@ -82,7 +85,7 @@ class RunDirectory:
     def begin(self, observed: Samples | Histograms | None) -> None:
         """Without `observed`, it is a run of channels, whose result and report are always made anew."""
         if observed is None:
-            for name in (RESULT, REPORT, OBSERVED, TABLES):
+            for name in (RESULT, STATISTIC, REPORT, OBSERVED, TABLES):
                 (self.path / name).unlink(missing_ok=True)
         else:
             self.keep(observed)
@@ -105,13 +108,13 @@ class RunDirectory:
             print(json.dumps(asdict(replace(step, seconds=seconds))), file=file)
 
 
-def stored_result(directory: Path, store: Store) -> Result | None:
+def stored_result(directory: Path, store: Store, model: Any = None) -> Result | None:
     """The result in a directory, unless its run has gone on since, or has lost calls."""
     if not (path := directory / RESULT).exists():
         return None
     try:
         json.loads(path.read_bytes())
-        result = Result.load(path)
+        result = Result.load(path, model)
     except UNREADABLE as error:
         raise DamageError(f"{path} is damaged: {error}. Repeat its run's command to make it again") from None
     return result if store.charged() <= result.events and not store.waiting() else None

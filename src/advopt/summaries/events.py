@@ -16,6 +16,7 @@ from advopt.divergence.neural.training import check_model
 from advopt.summaries.crossfit import CrossFit
 from advopt.summaries.examples import REFERENCE_EVENTS, Examples
 from advopt.summaries.pool import Pool, scattered, standardized
+from advopt.summaries.score import Score
 from advopt.summaries.statistic import Statistic, fit_statistic
 from advopt.summaries.summary import MIN_SIGN, AtFit, FitTest, Summary, third_moments
 from advopt.summaries.sums import NOISE_EVENTS, TRUSTED_EVENTS, Sums
@@ -28,9 +29,10 @@ CHUNK = 1 << 16  # observed events whose statistic is in memory at a time
 
 
 class EventSummary(Summary):
-    """Learns the statistic anew in each round, and keeps the latest."""
+    """Learns the statistic anew in each round, and keeps the latest, with its observed mean."""
 
     statistic: Statistic
+    origin: Tensor
 
     def __init__(self, observed: Samples, model: Discriminator, seed: int) -> None:
         check_model(model, observed.event_shape)
@@ -56,7 +58,7 @@ class EventSummary(Summary):
         self.statistic, *guesses = fit_statistic(examples, self.network)
         count = steering if steering and self.observed.weights is None else len(self.observed)
         self.read = min(count / len(self.observed), 1)
-        origin = self._observe(scattered(len(self.observed), count))
+        self.origin = origin = self._observe(scattered(len(self.observed), count))
 
         everything = torch.cat(weights)
         sign = (everything.sum() / everything.abs().sum()).clamp(min=MIN_SIGN)
@@ -124,6 +126,10 @@ class EventSummary(Summary):
         expected = values.T * shares @ values / self._counted
         covariance = torch.lerp(expected, directions.T @ self._covariance @ directions, trust)
         return covariance, third_moments(values, shares) / self._counted**2
+
+    def readout(self, matrix: Tensor, offset: Tensor, names: list[str]) -> Score:
+        matrix, offset = self._counted**-1 * matrix, self._counted**-1 * offset
+        return Score.of(self.statistic, matrix, offset - self.origin @ matrix, self.observed, names)
 
     def test(self, near: Sequence[Samples], fit: AtFit | None) -> FitTest:
         def scores(events: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from advopt.data.histograms import Comparison
 from advopt.data.samples import Samples
 from advopt.simulation.source import Block
 from advopt.summaries.pool import Pool
+from advopt.summaries.score import Score
 from advopt.summaries.sums import Sums
 
 MIN_SIGN = 0.05  # a smaller mean sign of the weights cannot be told from zero
@@ -92,6 +93,13 @@ class Summary(ABC):
     @abstractmethod
     def test(self, near: Sequence[Samples], fit: AtFit | None) -> FitTest:
         """Whether the simulator reproduces the data, given events from close to the best fit."""
+
+    def readout(self, matrix: Tensor, offset: Tensor, names: list[str]) -> Score | None:
+        """One event's part in the score of the data, which is `mean of the guesses @ matrix + offset`.
+
+        None if the guesses are no function of events that was learnt.
+        """
+        return None
 
     def counted(self, block: Block) -> float:
         """How many of a block's events say anything."""
