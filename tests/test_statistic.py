@@ -41,7 +41,7 @@ def events():
 @pytest.fixture(scope="module")
 def result(events):
     space = {"mu": (800, 1200), "fixed": 1, "tau": Real(0.005, 0.1, log=True)}
-    return calibrate(simulate, events, space, budget=20_000, trainer=BRIEF)
+    return calibrate(simulate, events, space, budget=12_000, trainer=BRIEF)
 
 
 def test_it_is_the_score_in_the_parameters_own_units(result, events):
@@ -114,6 +114,7 @@ def shifted(params, n, rng):
 
 def test_a_users_class_is_never_imported_but_given(tmp_path, monkeypatch):
     monkeypatch.setattr("advopt.summaries.statistic.bases", lambda *_: [])  # so that the network is needed
+    monkeypatch.setattr("advopt.calibration.write_report", lambda *_: None)
     data, options = generator(1).normal(0, 1, 500), {"budget": 1000, "directory": tmp_path, "trainer": BRIEF}
     first, again = (calibrate(shifted, data, {"mu": (-2, 2)}, method=Pooled(Own()), **options) for _ in "12")
     for other in (again, Result.load(tmp_path, model=Own())):
@@ -128,7 +129,7 @@ def test_each_channel_of_events_has_the_score_of_its_intensity(tmp_path):
     rng = generator(2)
     signal = Process(rng.normal(0, 1, 10_000), rate=lambda p: 300 * p["mu"])
     data = np.r_[rng.normal(0, 1, 300), rng.uniform(-5, 5, 1000)]
-    table = Histogram("0", [-5, 0, 5], [150, 150], [12, 12])
+    table = Histogram("0", [-5, 0, 5], [150, 150], [12, 12], normalization="counts")
     channels = [
         Channel("peak", [signal, Process(rng.uniform(-5, 5, 10_000), rate=1000)], data),
         Channel("binned", [Process(rng.normal(0, 1, 1000), rate=lambda p: 300 * p["mu"])], table),

@@ -28,6 +28,12 @@ def run(simulator=simulate, budget=600, **options):
     return calibrate(simulator, DATA, SPACE, budget=budget, **options)
 
 
+@pytest.fixture
+def unreported(monkeypatch):
+    """Drawing the report would take most of a test's time."""
+    monkeypatch.setattr("advopt.calibration.write_report", lambda *_: None)
+
+
 class Watcher(Callback):
     def __init__(self):
         self.fits = []
@@ -105,7 +111,7 @@ def test_a_users_logs_the_chi_squared_and_the_figures_reach_one_tensorboard_run(
     assert {"convergence/mu", "profile/mu", "posterior/mu"} < set(board.Tags()["images"])
 
 
-def test_a_run_is_tied_to_the_options_that_change_what_is_learnt(tmp_path):
+def test_a_run_is_tied_to_the_options_that_change_what_is_learnt(tmp_path, unreported):
     result = run(trainer={"max_steps": 2}, directory=tmp_path)
     shown = {"callbacks": [Watcher()], "accelerator": "cpu", "precision": 32, "enable_progress_bar": True}
     assert run(trainer={"max_steps": 2} | shown, directory=tmp_path).params == result.params
@@ -119,7 +125,7 @@ def test_a_run_is_tied_to_the_options_that_change_what_is_learnt(tmp_path):
     assert run(directory=tmp_path).params == result.params
 
 
-def test_a_config_and_the_command_line_give_options_as_in_lightnings_own(tmp_path, monkeypatch):
+def test_a_config_and_the_command_line_give_options_as_in_lightnings_own(tmp_path, monkeypatch, unreported):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     np.save("data.npy", DATA)

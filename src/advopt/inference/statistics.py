@@ -68,9 +68,9 @@ def _layout(score: Score) -> dict[str, Any]:
 def _score(layout: Mapping[str, Any], state: Mapping[str, Tensor], model: Discriminator | None) -> Score:
     scaler = Scaler(layout["event_shape"])
     scaler.load_state_dict(within(state, "scaler"))
-    bases = [_basis(own, within(state, f"bases.{i}")) for i, own in enumerate(layout["bases"])]
+    bases = [_basis(own, within(within(state, "bases"), str(i))) for i, own in enumerate(layout["bases"])]
     networks = [
-        _network(own, within(state, f"networks.{i}"), scaler, model)
+        _network(own, within(within(state, "networks"), str(i)), scaler, model)
         for i, own in enumerate(layout["networks"])
     ]
     return Score(scaler, bases, networks, state["weight"], state["bias"], layout["names"], layout["columns"])
