@@ -129,7 +129,7 @@ def test_each_channel_of_events_has_the_score_of_its_intensity(tmp_path):
     rng = generator(2)
     signal = Process(rng.normal(0, 1, 10_000), rate=lambda p: 300 * p["mu"])
     data = np.r_[rng.normal(0, 1, 300), rng.uniform(-5, 5, 1000)]
-    table = Histogram("0", [-5, 0, 5], [150, 150], [12, 12], normalization="counts")
+    table = Histogram("0", [-5, 0, 5], [150, 150], [12, 12], normalization="absolute")
     channels = [
         Channel("peak", [signal, Process(rng.uniform(-5, 5, 10_000), rate=1000)], data),
         Channel("binned", [Process(rng.normal(0, 1, 1000), rate=lambda p: 300 * p["mu"])], table),
