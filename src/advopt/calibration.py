@@ -23,7 +23,7 @@ from advopt.methods.nes import NES
 from advopt.methods.pooled import Pooled
 from advopt.report.dashboard import Dashboard
 from advopt.report.logger import RunLogger
-from advopt.report.page import write_report
+from advopt.report.page import showing, write_report
 from advopt.report.progress import Progress
 from advopt.result import Observer, Result, Step
 from advopt.simulation.calling import Simulator
@@ -167,7 +167,8 @@ def calibrate(
         if run:
             result.save(run.path / RESULT)
             dashboard.conclude(result)
-            write_report(run.path, dashboard.show)
+            with showing(dashboard.show):
+                write_report(run.path)
         return _noted(result, checks, run.damage if run else [])
 
 

@@ -1,6 +1,8 @@
 """Fills the page's template, which escapes all text."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,14 +28,21 @@ from advopt.space import Choice
 REPORT = "report.html"
 MAX_CONVERGENCE, MAX_FAILURES, DRAWS = 24, 20, 4000  # keep the page short and quick to draw
 MAX_PROFILES, MAX_RANKINGS = 12, 3
+_SHOW: ContextVar[Callable[[str, Figure], None] | None] = ContextVar("show", default=None)
 
 
-def write_report(directory: str | Path, show: Callable[[str, Figure], None] | None = None) -> Path:
-    """Write report.html into a run's directory, whether the run has finished or not, and return its path.
+@contextmanager
+def showing(show: Callable[[str, Figure], None]) -> Iterator[None]:
+    """The figures of a report that is written meanwhile also go to `show`, by name, and are built once."""
+    token = _SHOW.set(show)
+    try:
+        yield
+    finally:
+        _SHOW.reset(token)
 
-    Args:
-        show: It is called with the name of each of the page's figures, and the figure.
-    """
+
+def write_report(directory: str | Path) -> Path:
+    """Write report.html into a run's directory, whether the run has finished or not, and return its path."""
     path = Path(directory) / REPORT
     environment = Environment(
         loader=PackageLoader("advopt.report", ""),
@@ -47,7 +56,7 @@ def write_report(directory: str | Path, show: Callable[[str, Figure], None] | No
     template = environment.get_template("page.html.jinja")
     with matplotlib.rc_context(figures.STYLE):
         page = template.render(contents := _contents(Record.read(path.parent)))
-        if show:
+        if show := _SHOW.get():
             for name, picture in _pictures(contents):
                 show(name, picture.figure)
     try:
