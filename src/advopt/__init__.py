@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from advopt.divergence.neural.discriminator import MLP as MLP
     from advopt.divergence.neural.discriminator import Discriminator as Discriminator
     from advopt.divergence.neural.family import Neural as Neural
+    from advopt.divergence.neural.loss import AdaptiveDivergenceLoss as AdaptiveDivergenceLoss
     from advopt.divergence.neural.nested import NestedWidths as NestedWidths
     from advopt.divergence.neural.particle_network import ParticleNetwork as ParticleNetwork
     from advopt.errors import AdvoptError as AdvoptError
@@ -80,6 +81,7 @@ _HOMES = {
     "Channel": "analysis.channel",
     "Pooled": "methods.pooled",
     "adaptive_divergence": "divergence.adaptive",
+    "AdaptiveDivergenceLoss": "divergence.neural.loss",
     "AVO": "methods.avo",
     "scan": "scanning",
     "Bayesian": "methods.bayesian",

@@ -21,7 +21,7 @@ COMMANDS = {
     "minimize": "minimize a black-box loss, or fill the holes of a program sketch",
     "divergence": "measure how far apart two files of events are",
     "scan": "plot divergences along one parameter",
-    "fit": "train one discriminator on two samples, with the Lightning CLI",
+    "fit": "train, validate or apply one discriminator, with the Lightning CLI",
 }
 
 

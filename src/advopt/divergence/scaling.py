@@ -1,7 +1,7 @@
 """Brings events in any units to the scale of one."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from advopt.data import lists
 from advopt.data.images import is_image
+from advopt.errors import InputError
 
 LINEAR_RANGE = 4.0  # beyond this many spreads from the median, the scale is logarithmic
 QUANTILE_VALUES = 1 << 18  # about this many values are read to find medians and spreads
@@ -30,7 +31,8 @@ class Scales(NamedTuple):
 class Scaler(nn.Module):
     """Centres and scales each column, cell of an image or feature of a particle, and gives float32.
 
-    Values are first clipped to the range seen in `fit`, so that no outlier is extrapolated.
+    Values are first clipped to the range seen in `fit`, so that no outlier is extrapolated. The result is
+    differentiable in the events.
     """
 
     centre: Tensor
@@ -65,7 +67,26 @@ class Scaler(nn.Module):
             getattr(scaler, name).view(-1).copy_(torch.from_numpy(array.ravel()))
         return scaler
 
+    def unclipped(self) -> Self:
+        """For events that will leave the range seen so far: clipped, they would have no gradient."""
+        self.low.fill_(-torch.inf)
+        self.high.fill_(torch.inf)
+        return self
+
+    def checked(self, events: Tensor) -> Tensor:
+        """The events, if they have the shape that was fitted. Lists may have any number of slots."""
+        events = events[:, None] if events.ndim == 1 else events
+        shape, expected = tuple(events.shape[1:]), self.event_shape
+        if shape != expected and not (all(map(lists.is_list, (shape, expected))) and shape[3] == expected[3]):
+            raise InputError(f"events have the shape {shape}, but the discriminator was built for {expected}")
+        return events
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """It follows a model to a device, but not to a precision, which could round a spread away."""
+        return super()._apply(lambda buffer: buffer.to(fn(buffer).device), recurse)
+
     def forward(self, events: Tensor) -> Tensor:
+        events = events.to(torch.promote_types(events.dtype, torch.float32))
         if not lists.is_list(self.event_shape):
             return self._scaled(events)
         slots = events.reshape(-1, events.shape[-1])
@@ -83,7 +104,7 @@ class Scaler(nn.Module):
         if low.min() >= -LINEAR_RANGE and high.max() <= LINEAR_RANGE:
             return scaled
         linear = scaled.clamp(-LINEAR_RANGE, LINEAR_RANGE)
-        excess = scaled.sub_(linear)
+        excess = scaled - linear
         return linear.add_(excess.abs().add_(1).log_().copysign_(excess))
 
 

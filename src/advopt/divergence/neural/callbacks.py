@@ -59,25 +59,32 @@ class CapacitySchedule(Callback):
         self.unread: tuple[Tensor, ...] = ()
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self.unread = ()
-        self._advance(module, [])
+        self.start(module)
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
     ) -> None:
-        if self.target is not None:
-            self._advance(module, [self.target * module.chance_loss])
-        else:
-            dropping = self.regularizer == "dropout" and self.strength > 0
-            self.unread += (module.plain_loss(batch) if dropping else outputs["fit"],)
-            last = trainer.global_step == trainer.max_steps
-            if module.device.type == "cpu" or len(self.unread) == READ_INTERVAL or last:
-                self._advance(module, torch.stack(self.unread).tolist())
-                self.unread = ()
+        self.update(module, batch, outputs["fit"], wait=trainer.global_step == trainer.max_steps)
         if trainer.logger:
             values = {"train/capacity": self.capacity, "train/strength": self.strength}
             # Lightning would copy plain numbers to the device, and wait for that.
             module.log_dict({name: outputs["fit"].new_full((), value) for name, value in values.items()})
+
+    def start(self, module: Any) -> None:
+        """Regularize the discriminator as the average so far asks."""
+        self.unread = ()
+        self._advance(module, [])
+
+    def update(self, module: Any, batch: Batch, fit: Tensor, wait: bool) -> None:
+        """After a step on a batch, whose loss without penalties was `fit`. With `wait`, read it at once."""
+        if self.target is not None:
+            self._advance(module, [self.target * module.chance_loss])
+            return
+        dropping = self.regularizer == "dropout" and self.strength > 0
+        self.unread += (module.plain_loss(batch) if dropping else fit,)
+        if wait or module.device.type == "cpu" or len(self.unread) == READ_INTERVAL:
+            self._advance(module, torch.stack(self.unread).tolist())
+            self.unread = ()
 
     def _advance(self, module: Any, losses: list[float]) -> None:
         if self.average is None:
@@ -205,9 +212,13 @@ class Anneal(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Batch, index: int) -> None:
         step, warm_up = trainer.global_step, min(WARM_UP, trainer.num_training_batches)
-        factor = min((step + 1) / warm_up, 2 * (1 - step / trainer.max_steps), 1)
-        for group in trainer.optimizers[0].param_groups:
-            group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
+        set_pace(trainer.optimizers[0], min((step + 1) / warm_up, 2 * (1 - step / trainer.max_steps), 1))
+
+
+def set_pace(optimizer: torch.optim.Optimizer, factor: float) -> None:
+    """The learning rates become this multiple of the first ones."""
+    for group in optimizer.param_groups:
+        group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
 
 
 class CarryOptimizer(Callback):

@@ -1,6 +1,6 @@
 """What a discriminator trains on: scaled events, their targets and their weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +56,12 @@ class EventData(LightningDataModule):
     Args:
         classify: True if the one target is 1 for observed events and 0 for simulated ones. False if the
             targets are real numbers of unit variance, such as the parameters that made each event.
+
+    Attributes:
+        columns: The names of the events' columns, if they have any.
     """
+
+    columns: Sequence[str] | None = None
 
     def __init__(
         self, scaler: Scaler, training: Batch, validation: Batch, classify: bool, batch_size: int = BATCH_SIZE
@@ -87,6 +92,7 @@ class TwoSamples(EventData):
         scaler = Scaler.fit(np.concatenate([observed[0].values, simulated[0].values]))
         training, validation = (labelled(scaler, p, q) for p, q in zip(observed, simulated, strict=True))
         super().__init__(scaler, training, validation, classify=True, batch_size=batch_size)
+        self.columns = observed[0].columns
 
 
 def balanced_weights(observed: Samples, simulated: Samples) -> np.ndarray:

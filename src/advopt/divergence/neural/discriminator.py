@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
@@ -13,7 +14,7 @@ from advopt.data.images import is_image
 from advopt.data.lists import is_list
 from advopt.data.samples import Samples
 from advopt.divergence.capacity import LOG_2
-from advopt.divergence.neural import networks
+from advopt.divergence.neural import loaders, networks
 from advopt.divergence.neural.data import Batch, EventData
 from advopt.divergence.neural.particles import DeepSet
 from advopt.divergence.neural.regularizers import (
@@ -44,7 +45,14 @@ class Discriminator(LightningModule):
         r1: The coefficient of the R1 penalty, which applies when telling observed from simulated. By
             default, on inputs, it grows with the values in an event and falls with the number of events.
         r1_on: Whether R1 penalizes the gradient with respect to the scaled inputs or to the weights.
+
+    Attributes:
+        columns: The names of the columns that it was trained on, in order, if they had any.
+        betas: Adam's.
     """
+
+    betas = 0.9, 0.999
+    columns: Sequence[str] | None = None
 
     def __init__(
         self,
@@ -73,9 +81,9 @@ class Discriminator(LightningModule):
         return (networks.cnn if is_image(event_shape) else networks.mlp)(event_shape, outputs)
 
     def prepare(self, scaler: Scaler, outputs: int, classify: bool) -> None:
-        """Build the network, and check that it fits the events."""
+        """Build a new network, and check that it fits the events."""
         self.scaler = deepcopy(scaler)  # this copy follows the model to its device
-        self.outputs, self.classify = outputs, classify
+        self.outputs, self.classify, self.l2 = outputs, classify, 0.0
         name, shape = f"{type(self).__name__}.build", (2, *scaler.event_shape)
         self.network = self.build(scaler.event_shape, outputs)
         try:
@@ -87,12 +95,27 @@ class Discriminator(LightningModule):
             raise InputError(f"the network from {name} maps {shape} to {returned}, not to {(2, outputs)}")
         if not any(isinstance(module, DROPOUTS) for module in self.network.modules()):
             self.dropout = InputDropout(self.network)
-        self.train()
+        self.to(self.device).train()
+
+    @property
+    def layout(self) -> tuple[tuple[int, ...], int, bool] | None:
+        """What the network was built for: the events' shape, the outputs, and whether it classifies."""
+        return (self.scaler.event_shape, self.outputs, self.classify) if self.outputs else None
+
+    def adopt(self, scaler: Scaler, outputs: int, classify: bool) -> None:
+        """Get ready to train on events with this scaling. A network that was built for the task is kept."""
+        if self.layout == (scaler.event_shape, outputs, classify):
+            self.scaler = deepcopy(scaler).to(self.device)
+        else:
+            self.prepare(scaler, outputs, classify)
 
     def prepare_for(self, data: EventData) -> None:
-        """Build the network for these events, unless it was built before."""
-        if not self.outputs:
-            self.prepare(data.scaler, data.training.targets.shape[1], data.classify)
+        self.adopt(data.scaler, data.training.targets.shape[1], data.classify)
+        self.columns = data.columns
+
+    def matching(self, samples: Samples) -> Samples:
+        """The events laid out as those that it was trained on: by name, if both have names."""
+        return samples.matching(Samples(np.empty((0, *self.scaler.event_shape)), columns=self.columns))
 
     @property
     def chance_loss(self) -> float:
@@ -106,7 +129,13 @@ class Discriminator(LightningModule):
 
     def forward(self, events: Tensor) -> Tensor:
         """Outputs for events in their own units; when classifying, the logit of being observed."""
-        return self.network(self.scaler(events))
+        return self.network(self.scaled(events))
+
+    def scaled(self, events: Tensor) -> Tensor:
+        """The network's inputs for events in their own units."""
+        if not self.outputs:
+            raise InputError(f"this {type(self).__name__} has no network yet: fit it, or load a checkpoint")
+        return self.scaler(self.scaler.checked(events)).to(self.dtype)
 
     def event_losses(self, outputs: Tensor, batch: Batch) -> Tensor:
         """Each event's loss, shape (n,), without penalties."""
@@ -124,15 +153,20 @@ class Discriminator(LightningModule):
         self.train(training)
         return self.event_losses(outputs, batch).mean()
 
-    def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
+    def penalized_loss(self, batch: Batch, step: int) -> tuple[Tensor, Tensor]:
+        """What a training step descends, and its part without the l2 and R1 penalties, detached."""
         loss = fit = self.event_losses(self.network(batch.events), batch).mean()
         if self.l2:
             loss = loss + self.l2 * l2_penalty(self.network)
-        if self.classify and self.r1_strength > 0 and self.global_step % R1_INTERVAL == 0:
+        if self.classify and self.r1_strength > 0 and step % R1_INTERVAL == 0:
             loss = loss + R1_INTERVAL * self.r1_strength * self._r1_penalty(batch)
+        return loss, fit.detach()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
+        loss, fit = self.penalized_loss(batch, self.global_step)
         if self.logger:
             self.log("train/loss", fit)  # not on the progress bar, which would wait for a GPU at each step
-        return {"loss": loss, "fit": fit.detach()}
+        return {"loss": loss, "fit": fit}
 
     def _r1_penalty(self, batch: Batch) -> Tensor:
         on_inputs = self.r1_on == "inputs"
@@ -143,28 +177,62 @@ class Discriminator(LightningModule):
         arguments = [events] if on_inputs else [w for w in self.network.parameters() if w.requires_grad]
         return r1_penalty(logits, arguments, per_event=on_inputs)
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        loss = self.plain_loss(batch)
-        metrics = {"validation/loss": loss, "validation/divergence": self.chance_loss - loss}
-        self.log_dict(metrics, batch_size=len(batch.events), prog_bar=True)
+    def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._measure("validation", batch)
+
+    def test_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._measure("test", batch)
+
+    def _measure(self, stage: str, batch: Batch) -> None:
+        loss = self.plain_loss(batch).float()
+        metrics = {f"{stage}/loss": loss, f"{stage}/divergence": self.chance_loss - loss}
+        self.log_dict(metrics, batch_size=len(batch.events), prog_bar=True, sync_dist=True)
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        return self(batch if isinstance(batch, Tensor) else batch[0])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), lr=self.learning_rate, fused=True)
+        # In mixed precision, Lightning refuses to clip the gradients of a fused optimizer.
+        clipped = self._trainer is not None and self._trainer.gradient_clip_val
+        return torch.optim.Adam(self.parameters(), self.learning_rate, self.betas, fused=not clipped)
 
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        self.prepare_for(data)
-        if self.r1 is None and self.r1_on == "inputs" and self.classify and data is not None:
-            values = Samples(data.training.events[:1].numpy()).dimension
-            self.r1_strength = r1_coefficient(values, data.training.weights)
+        if isinstance(data, EventData):
+            self.prepare_for(data)
+            self._choose_r1(data.training.weights)
+        elif stage != "predict":
+            survey = loaders.survey(loaders.loader_of(self.trainer, stage))
+            self.balance = survey.balance
+            if stage == "fit":
+                self.adopt(survey.scaler, outputs=1, classify=True)
+                self._choose_r1(survey.weights)
+
+    def _choose_r1(self, weights: Tensor) -> None:
+        if self.r1 is None and self.r1_on == "inputs" and self.classify:
+            values = Samples(np.empty((0, *self.scaler.event_shape))).dimension
+            self.r1_strength = r1_coefficient(values, weights)
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """A user's loader gives events in their own units, with labels."""
+        if isinstance(batch, Batch) or self.trainer.predicting:
+            return batch
+        events, labels, weights = loaders.parts(batch)
+        events, weights = self.scaled(events), loaders.balanced(labels, weights, self.balance)
+        return Batch(events, labels[:, None].to(events.dtype), weights.to(events.dtype))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["layout"] = (self.scaler.event_shape, self.outputs, self.classify)
+        checkpoint["layout"] = self.layout
+        checkpoint["columns"] = self.columns and [str(name) for name in self.columns]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if not self.outputs:
-            event_shape, outputs, classify = checkpoint["layout"]
-            self.prepare(Scaler(event_shape), outputs, classify)
+        event_shape, outputs, classify = checkpoint["layout"]
+        if self._trainer and self._trainer.state.fn == "fit" and event_shape != self.scaler.event_shape:
+            raise InputError(
+                f"events have the shape {self.scaler.event_shape}, but the checkpoint's had {event_shape}"
+            )
+        self.adopt(Scaler(event_shape), outputs, classify)
+        self.columns = checkpoint.get("columns")
 
 
 def checked_model(model: Any) -> Discriminator:
