@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import torch
 from chance import SIGMAS
-from lightning.pytorch import Callback
+from lightning.pytorch import Callback, Trainer
 from test_discriminator import Normalized
+from test_lightning import labelled, loader
+from test_loss import QUIET, Shift, noise
 from torch import nn
 
 import advopt
@@ -16,6 +18,7 @@ from advopt.cli import main
 from advopt.divergence.family import halves
 from advopt.divergence.neural.callbacks import READ_INTERVAL, Anneal, KeepBest, StopOverfitting
 from advopt.divergence.neural.data import TwoSamples
+from advopt.divergence.neural.devices import exact
 from advopt.divergence.neural.particles import pool, unpack
 from advopt.divergence.neural.training import predict, train
 
@@ -222,3 +225,46 @@ def test_the_fit_command_trains_on_the_gpu_and_its_checkpoint_opens_on_the_cpu(t
     (checkpoint,) = tmp_path.glob("lightning_logs/*/checkpoints/*.ckpt")
     model = Discriminator.load_from_checkpoint(checkpoint, map_location="cpu").eval()
     assert predict(model, p.values).mean() > 0 > predict(model, q.values).mean()
+    monkeypatch.setattr(Discriminator, "configure_callbacks", lambda self: [])
+    main(["fit", "predict", f"--ckpt_path={checkpoint}", "--data.observed.path=p.npy"])
+    log_odds = np.loadtxt("predictions.csv", delimiter=",", skiprows=1, usecols=1)
+    assert log_odds == pytest.approx(predict(model, p.values)[:, 0].numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["32-true", "16-mixed"])
+def test_a_plain_loader_trains_on_the_gpu(precision):
+    events, labels = labelled(2000, 2000)
+    options = QUIET | {"accelerator": "cuda", "devices": 1, "precision": precision, "gradient_clip_val": 1}
+    Trainer(max_epochs=2, **options).fit(model := MLP(), loader(events, labels))
+    assert model.eval()(events[:2000]).mean() > 0 > model(events[2000:]).mean()
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [*((None, kind) for kind in KINDS), (Sequential(), "table"), (Normalized(), "table")],
+    ids=[*KINDS, "recurrence-and-attention", "batch-norm"],
+)
+def test_the_loss_gives_the_cpus_value_and_gradient_and_trains_on_after_a_move(model, kind):
+    p, q = (torch.tensor(sample.values) for sample in samples(kind, n=256))
+    loss, outcomes = advopt.AdaptiveDivergenceLoss(model), []
+    for device in ("cuda", "cpu", "cuda"):
+        loss.to(device).train()(p, q.to(device))  # the real events may stay on the CPU
+    for device in ("cpu", "cuda"):
+        assert loss.to(device).discriminator.device.type == device
+        generated = q.to(device).requires_grad_()
+        with exact(device):
+            value = loss.eval()(p, generated)
+            outcomes.append((value.cpu(), len(q) * torch.autograd.grad(value, generated)[0].cpu()))
+        assert value.device.type == device
+    torch.testing.assert_close(*outcomes, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("precision", ["32-true", "16-mixed", "bf16-mixed"])
+def test_the_loss_trains_a_generator_on_the_gpu_and_its_checkpoint_goes_on_on_the_cpu(precision, tmp_path):
+    torch.manual_seed(0)
+    options, batches = QUIET | {"accelerator": "cuda", "devices": 1, "precision": precision}, noise(300)
+    (trainer := Trainer(max_epochs=1, **options)).fit(model := Shift(), batches)
+    assert model.mean.item() == pytest.approx(3, abs=0.5)
+    trainer.save_checkpoint(path := tmp_path / "a.ckpt")
+    Trainer(max_epochs=2, **QUIET).fit(resumed := Shift(), batches, ckpt_path=path, weights_only=True)
+    assert resumed.loss.state_dict()["steps"] == 600

@@ -98,12 +98,20 @@ class FitCLI(LightningCLI):
         """Without Lightning's warning that the command line has other arguments."""
         self.config = parser.parse_args(args)  # type: ignore[arg-type]
 
-    def before_instantiate_classes(self) -> None:
-        path = self._get(self.config, "ckpt_path")
-        if path is None and self.subcommand != "fit":
-            raise InputError(f"{self.subcommand} needs a trained model: name its checkpoint with --ckpt_path")
+    def _parse_ckpt_path(self) -> None:
+        """Lightning takes the model's class and arguments from the checkpoint here."""
+        options = self.config[self.config.subcommand]
+        path, options.weights_only = options.ckpt_path, True
+        if path is None and self.config.subcommand != "fit":
+            raise InputError("this needs a trained model: name its checkpoint with --ckpt_path")
         if path and "://" not in str(path) and path not in ("last", "hpc") and not Path(path).is_file():
             raise InputError(f"there is no checkpoint {path}")
+        try:
+            super()._parse_ckpt_path()
+        except Exception as error:  # each way to be damaged has its own
+            raise InputError(
+                f"{path} is not a checkpoint, or holds more than weights and settings"
+            ) from error
 
     def _add_configure_optimizers_method_to_model(self, subcommand: str | None) -> None:
         """Lightning makes the optimizer of `--optimizer` here, so the network must be there by now."""

@@ -16,6 +16,7 @@ QUANTILE_VALUES = 1 << 18  # about this many values are read to find medians and
 CHUNK_VALUES = 1 << 20  # `in_chunks` handles about this many values at a time, which stays in cache
 LIST_EVENTS = 16_384  # lists from which a particle's features are measured
 ALIKE = 4.0  # a cell whose scale is within this factor of its channel's is taken to have the same unit
+UNBOUNDED = 1e300  # not infinity, which an average of a model's states would turn into NaN
 FEWEST = 16  # values that differ from a cell's median: fewer do not tell its scale
 
 
@@ -69,8 +70,8 @@ class Scaler(nn.Module):
 
     def unclipped(self) -> Self:
         """For events that will leave the range seen so far: clipped, they would have no gradient."""
-        self.low.fill_(-torch.inf)
-        self.high.fill_(torch.inf)
+        self.low.fill_(-UNBOUNDED)
+        self.high.fill_(UNBOUNDED)
         return self
 
     def checked(self, events: Tensor) -> Tensor:

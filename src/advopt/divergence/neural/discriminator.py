@@ -95,7 +95,7 @@ class Discriminator(LightningModule):
             raise InputError(f"the network from {name} maps {shape} to {returned}, not to {(2, outputs)}")
         if not any(isinstance(module, DROPOUTS) for module in self.network.modules()):
             self.dropout = InputDropout(self.network)
-        self.to(self.device).train()
+        self.to(self.device, torch.get_default_dtype()).train()
 
     @property
     def layout(self) -> tuple[tuple[int, ...], int, bool] | None:
@@ -196,8 +196,11 @@ class Discriminator(LightningModule):
         clipped = self._trainer is not None and self._trainer.gradient_clip_val
         return torch.optim.Adam(self.parameters(), self.learning_rate, self.betas, fused=not clipped)
 
-    def setup(self, stage: str) -> None:
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
+    def configure_model(self) -> None:
+        """Build the network for a Trainer's events. Without a Trainer, a checkpoint is being loaded."""
+        if self._trainer is None:
+            return
+        data, stage = self.trainer.datamodule, self.trainer.state.fn  # type: ignore[attr-defined]
         if isinstance(data, EventData):
             self.prepare_for(data)
             self._choose_r1(data.training.weights)

@@ -32,10 +32,9 @@ class Survey(NamedTuple):
     weights: Tensor
 
 
-def loader_of(trainer: Trainer, stage: str) -> Any:
-    """Lightning shows it only after `setup`, which is too late to build a network."""
-    loops: dict[str, Any] = {"fit": trainer.fit_loop, "validate": trainer.validate_loop}
-    return loops.get(stage, trainer.test_loop)._data_source.dataloader()
+def loader_of(trainer: Trainer, stage: Any) -> Any:
+    """Lightning shows it only once the loop starts, which is too late to build a network."""
+    return getattr(trainer, f"{stage.value}_loop")._data_source.dataloader()
 
 
 def survey(loader: Iterable[Any]) -> Survey:
