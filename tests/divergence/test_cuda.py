@@ -264,7 +264,7 @@ def test_the_loss_trains_a_generator_on_the_gpu_and_its_checkpoint_goes_on_on_th
     torch.manual_seed(0)
     options, batches = QUIET | {"accelerator": "cuda", "devices": 1, "precision": precision}, noise(300)
     (trainer := Trainer(max_epochs=1, **options)).fit(model := Shift(), batches)
-    assert model.mean.item() == pytest.approx(3, abs=0.5)
+    assert model.mean.item() == pytest.approx(3, abs=SIGMAS * 0.2)  # its scatter over seeds
     trainer.save_checkpoint(path := tmp_path / "a.ckpt")
     Trainer(max_epochs=2, **QUIET).fit(resumed := Shift(), batches, ckpt_path=path, weights_only=True)
     assert resumed.loss.state_dict()["steps"] == 600

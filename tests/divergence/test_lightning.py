@@ -181,6 +181,13 @@ def loaded():
     return MLP.load_from_checkpoint("a.ckpt", weights_only=True)
 
 
+def test_the_command_takes_a_checkpoint_from_python(loaded):
+    np.save("new.npy", events := np.arange(3.0))
+    main(["fit", "predict", "--model=advopt.MLP", "--ckpt_path=a.ckpt", "--data.observed.path=new.npy"])
+    expected = loaded.eval()(torch.tensor(events))[:, 0].tolist()
+    assert pd.read_csv("predictions.csv").log_odds.tolist() == pytest.approx(expected, abs=1e-4)
+
+
 @pytest.mark.usually
 def test_a_loaded_checkpoint_calibrates(loaded):
     def simulate(params, n, rng):

@@ -106,6 +106,9 @@ class FitCLI(LightningCLI):
             raise InputError("this needs a trained model: name its checkpoint with --ckpt_path")
         if path and "://" not in str(path) and path not in ("last", "hpc") and not Path(path).is_file():
             raise InputError(f"there is no checkpoint {path}")
+        # One saved from Python names no class, and Lightning would then take the default, not `--model`.
+        model = {"class_path": options.model.class_path}
+        self._parser(self.config.subcommand).set_defaults({"model": model})
         try:
             super()._parse_ckpt_path()
         except Exception as error:  # each way to be damaged has its own
