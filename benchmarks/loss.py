@@ -41,7 +41,7 @@ class Parametric(nn.Module):
 
 
 class Far(Parametric):
-    """A normal law's two means and log widths, starting 20 and 14 standard deviations away."""
+    """A normal law's two means and log widths, starting 25 standard deviations away."""
 
     truth, start, rate = (0.0, 0.0, -0.7, -0.7), (10.0, -7.0, -0.7, -0.7), 0.1
 
@@ -67,6 +67,12 @@ class Thin(Decay):
     """The same with a resolution of 5%, so that the events lie along a thin curve."""
 
     truth = (*Decay.truth[:2], math.log(0.05))
+
+
+class Slow(Thin):
+    """The same again, with a generator that leaves the discriminator time to find the curve's thickness."""
+
+    steps, rate = 3000, 0.01
 
 
 class Roll(Parametric):
@@ -120,7 +126,7 @@ LOSSES = {
     "minimax": Minimax,
     **{name: partial(advopt.AdaptiveDivergenceLoss, capacity=name) for name in ("full", "dropout", "l2")},
 }
-PROBLEMS = {"far": Far, "decay": Decay, "thin": Thin, "roll": Roll, "ring": Ring}
+PROBLEMS = {"far": Far, "decay": Decay, "thin": Thin, "slow": Slow, "roll": Roll, "ring": Ring}
 
 
 def run(problem, name, seed):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from chance import SEED, assert_found, generator
+from chance import SEED, SIGMAS, assert_found, generator
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import EarlyStopping, WeightAveraging
 from lightning.pytorch.tuner import Tuner
@@ -60,7 +60,7 @@ def test_a_loader_of_unequal_samples_gives_the_log_odds_and_the_divergence():
     trainer.fit(model, loader(*labelled(10_000, 40_000), size=4096))
     probes = 1e9 + torch.tensor([0, 1e3]).double()
     (log_odds,) = trainer.predict(model, DataLoader(TensorDataset(probes), 2))
-    assert log_odds[:, 0].tolist() == pytest.approx([0.5, -0.5], abs=0.08)
+    assert log_odds[:, 0].tolist() == pytest.approx([0.5, -0.5], abs=SIGMAS * 0.02)
     (metrics,) = trainer.test(model, loader(*labelled(60_000, 20_000), shuffle=False, size=8192))
     assert metrics["test/divergence"] == pytest.approx(EXACT, abs=0.01)
     events, labels = labelled(40_000, 40_000)

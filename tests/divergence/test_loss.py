@@ -65,8 +65,10 @@ def noise(batches):
 def test_the_value_is_the_divergence_and_r1_a_ridge_whatever_the_batch_sizes(sizes):
     """The log odds have the slope -1. For a small shift, R1 divides that by 1 + 8 r1."""
     free = trained(AdaptiveDivergenceLoss(Logistic(0.03, r1=0), "full"), 1, 120, sizes).eval()
-    assert free(torch.randn(50_000), 1 + torch.randn(100_000)).item() == pytest.approx(EXACT, abs=0.01)
-    held, slopes = trained(AdaptiveDivergenceLoss(Logistic(0.03, r1=0.25), "full"), 0.5, 80, sizes), []
+    assert free(torch.randn(50_000), 1 + torch.randn(100_000)).item() == pytest.approx(
+        EXACT, abs=SIGMAS * 0.003
+    )
+    held, slopes = trained(AdaptiveDivergenceLoss(Logistic(0.03, r1=0.25), "full"), 0.5, 240, sizes), []
     for _ in range(40):
         model = trained(held, 0.5, 1, sizes).discriminator
         slopes.append(model.network[1].weight.item())
@@ -107,9 +109,9 @@ def test_the_example_learns_its_law():
 
 
 def test_the_capacity_follows_the_loss():
-    near = trained(AdaptiveDivergenceLoss(MLP([8])), 0, 60)
+    near = trained(AdaptiveDivergenceLoss(), 0, 60)
     dropout, l2, full = (
-        trained(AdaptiveDivergenceLoss(MLP([8]), c), 9, 60) for c in ("dropout", "l2", "full")
+        trained(AdaptiveDivergenceLoss(capacity=c), 9, 60) for c in ("dropout", "l2", "full")
     )
     assert max(dropout.capacity, l2.capacity) < 0.9 < near.capacity <= full.capacity == 1
     assert dropout.discriminator.dropout.p == dropout_probability(dropout.capacity)
@@ -135,7 +137,9 @@ def test_nothing_trains_in_evaluation_or_without_gradients():
 @pytest.mark.parametrize("model", [None, Normalized(), Recurrent(), Attentive(), MLP(r1_on="weights")])
 def test_two_calls_may_share_a_backward_pass_which_leaves_the_discriminator_alone(model):
     loss, mean = AdaptiveDivergenceLoss(model), torch.ones(3, requires_grad=True)
-    sum(loss(torch.randn(16, 3), mean + torch.randn(16, 3)) for _ in range(2)).backward()
+    total = sum(loss(torch.randn(16, 3), mean + torch.randn(16, 3)) for _ in range(2))
+    loss.discriminator.zero_grad()
+    total.backward()
     assert mean.grad.all()
     assert all(weight.grad is None for weight in loss.discriminator.parameters())
 
@@ -181,6 +185,7 @@ def test_a_state_dict_of_plain_tensors_goes_on_exactly():
     torch.save({key: value.clone() for key, value in loss.state_dict().items()}, file)
     restored.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
     alias.load_state_dict(loss.state_dict())
+    alias.discriminator(torch.randn(4)).sum().backward()  # which its next step must ignore
     for each in (loss, restored, alias):
         torch.manual_seed(0)
         torch.testing.assert_close(trained(each).state_dict(), loss.state_dict(), atol=0, rtol=0)

@@ -38,9 +38,9 @@ class Adversary:
         """One turn of Algorithm 3 or 4."""
         set_pace(self.optimizer, min((self.steps + 1) / WARM_UP, 1))
         loss, fit = self.model.train().penalized_loss(batch, self.steps)
+        self.optimizer.zero_grad()  # the user may have differentiated the model
         loss.backward()
         self.optimizer.step()
-        self.optimizer.zero_grad()
         self.schedule.update(self.model.eval(), batch, fit, wait=True)
         self.steps += 1
 
