@@ -63,6 +63,13 @@ def test_it_takes_events_in_any_form(result, events):
         statistic(torch.zeros(5, 3))
 
 
+def test_its_gradient_is_the_change_of_its_mean_under_a_shift(result, events):
+    shift, values = torch.zeros(2, dtype=torch.float64, requires_grad=True), torch.tensor(events.values)
+    result.statistic(values + shift)[:, 0].mean().backward()
+    above, below = (result.statistic(values + torch.tensor([step, 0]))[:, 0].mean() for step in (0.05, -0.05))
+    assert float(shift.grad[0]) == pytest.approx(float(above - below) / 0.1, rel=0.02)
+
+
 def test_it_survives_files_and_copies(result, events, tmp_path):
     result.save(tmp_path / "result.json")
     for other in (Result.load(tmp_path), pickle.loads(pickle.dumps(result)), copy.deepcopy(result)):

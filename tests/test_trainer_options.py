@@ -62,7 +62,7 @@ def test_options_reach_a_searchs_networks_and_the_last_stages_and_nothing_is_wri
 def test_options_reach_channels():
     watcher, stored = Watcher(), np.random.default_rng(1).normal(0, 1, 2000)
     process = Process(stored, rate=500, transform=lambda p, events: {"0": events["0"] + p["mu"]})
-    trainer = {"callbacks": [watcher], "max_steps": 2, "precision": "bf16-mixed"}
+    trainer = {"callbacks": [watcher], "max_steps": 2, "precision": "bf16-mixed", "gradient_clip_val": 1}
     calibrate(channels=[Channel("only", [process], DATA)], space=SPACE, trainer=trainer)
     assert [steps for _, steps, *_ in watcher.fits] == [2] * 4  # two for the statistic, and two for the test
 
