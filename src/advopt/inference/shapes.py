@@ -142,7 +142,7 @@ class ShapeFit(Fit):
 
         directions, emulated = directions @ whitening, emulator(pool.points)[0]
         near = _nearness(emulated.square().sum(1), guesses.exposures)
-        covariance, skew = summary.cumulants(directions, guesses @ directions, emulated, near)
+        covariance, skew = summary.cumulants(directions, first, guesses @ directions, emulated, near)
         ceiling = ceiling_of(emulator, lesson.outline)
         term = MeanTerm(
             emulator=emulator,

@@ -209,7 +209,9 @@ class BinSummary(Summary):
         parts = scores.split([len(table) for table in self.observed.tables if table.weight], dim=1)
         return torch.cat([torch.from_numpy(dct(part.numpy(), kind, norm="ortho")) for part in parts], dim=1)
 
-    def cumulants(self, directions: Tensor, sums: Sums, means: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
+    def cumulants(
+        self, directions: Tensor, main: int, sums: Sums, means: Tensor, near: Tensor
+    ) -> tuple[Tensor, Tensor]:
         prediction, entries = (
             self._map.prediction(near @ self._sums[0]),
             self._map.scales / (near @ self._exposures),

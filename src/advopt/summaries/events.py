@@ -117,15 +117,24 @@ class EventSummary(Summary):
         mean, self._covariance = map(torch.from_numpy, weighted_mean(chunks, self._counted))
         return mean
 
-    def cumulants(self, directions: Tensor, sums: Sums, means: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
-        """From the simulation at the best fit, as in a likelihood; from the data, as far as they are many."""
+    def cumulants(
+        self, directions: Tensor, main: int, sums: Sums, means: Tensor, near: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """From the simulation at the best fit, as in a likelihood; from the data, as far as they are many.
+
+        Few events leave a wide posterior. Across it, the extra outputs' means are rough and their correlation
+        with the main ones changes. Both would pass for information, so what is new in them counts for less.
+        """
         shares = near[sums.blocks] * sums.copies * sums.shares
         shares, values = shares / shares.sum(), sums.values - means[sums.blocks] / self._sign
         values = values * self._sign
         trust = self._counted / (self._counted + 3 * TRUSTED_EVENTS * directions.shape[1])
         expected = values.T * shares @ values / self._counted
         covariance = torch.lerp(expected, directions.T @ self._covariance @ directions, trust)
-        return covariance, third_moments(values, shares) / self._counted**2
+        extra = torch.linalg.cholesky(covariance)[:, main:]
+        return covariance + (1 / trust - 1) * extra @ extra.T, third_moments(
+            values, shares
+        ) / self._counted**2
 
     def readout(self, matrix: Tensor, offset: Tensor, names: list[str]) -> Score:
         matrix, offset = self._counted**-1 * matrix, self._counted**-1 * offset

@@ -81,11 +81,14 @@ class Summary(ABC):
         """
 
     @abstractmethod
-    def cumulants(self, directions: Tensor, sums: Sums, means: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
+    def cumulants(
+        self, directions: Tensor, main: int, sums: Sums, means: Tensor, near: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The observed mean's covariance (k, k) and third cumulants (k, k, k).
 
         Args:
             directions: Combinations (q, k) of the guesses that were learnt last.
+            main: How many of them, the first, guess the parameters themselves.
             sums, means: Of those combinations; the means (blocks, k) as emulated.
             near: How much each block counts as being at the best fit.
         """
