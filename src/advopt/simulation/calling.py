@@ -1,12 +1,13 @@
 """One call of a simulator, and the checks on what it returns."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from advopt.data.detected import Detected
 from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError
 from advopt.space import Params, Space
@@ -35,9 +36,9 @@ class Fault:
 class ProgramError(SimulatorError):
     """A simulator's own account of its failure."""
 
-    def __init__(self, cause: str, detail: str = "") -> None:
+    def __init__(self, cause: str, detail: str = "", bad_events: bool = False) -> None:
         super().__init__(cause)
-        self.detail = detail
+        self.detail, self.bad_events = detail, bad_events
 
 
 class WithCut:
@@ -75,15 +76,18 @@ def call(simulator: Simulator, params: Params, size: int, seed: int) -> Samples 
     try:
         output = simulator(dict(params), size, np.random.default_rng(seed))
     except ProgramError as error:
-        return Fault(str(error), error.detail[-TAIL:])
+        return Fault(str(error), error.detail[-TAIL:], error.bad_events)
     except (Exception, SystemExit) as error:
         return Fault(f"{type(error).__name__}: {error}", traceback.format_exc()[-TAIL:])
+    if isinstance(output, Detected):  # each stage's output has been checked
+        return output
     return checked(output, size, getattr(simulator, "cut", False) is True)
 
 
 def checked(output: Any, size: int, cut: bool) -> Samples | Fault:
     """All of a call's events, or none: dropping the bad ones would bias the fit."""
-    if cut and hasattr(output, "__len__") and not len(output):
+    columns = output.values() if isinstance(output, Mapping) else [output]
+    if cut and all(hasattr(column, "__len__") and not len(column) for column in columns):
         return Samples(np.zeros(0))
     try:
         samples = Samples.of(output)

@@ -1,16 +1,20 @@
 """One of a run's simulators: which parameters it is told, and how its events must be laid out."""
 
+import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
+from advopt.data.detected import Detected
 from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.simulation.calling import Fault, Simulator, check_simulator
 from advopt.simulation.fingerprint import fingerprint
-from advopt.simulation.program import Files
+from advopt.simulation.program import PARENT, Files
+from advopt.simulation.staged import Staged
 from advopt.space import Params, Space
 
 
@@ -26,6 +30,7 @@ class Producer:
         whole: Keep lists of particles as they come, and do not pack them as the reference's are.
         inspect: Sees its first events, once they are stored, and may raise.
         processes: The names of those that it serves, which no other producer has.
+        staged: Whether a `Staged` simulator makes its cheap events too.
     """
 
     simulator: Simulator
@@ -35,6 +40,26 @@ class Producer:
     whole: bool = False
     inspect: Callable[[Samples], None] | None = None
     processes: Sequence[str] = ()
+    staged: bool = False
+    _singly: bool = field(default=False, init=False)
+
+    def caller(self, like: Samples | None = None) -> Simulator:
+        """What to call for new events, or to repeat the call that gave these."""
+        staged = self.staged if like is None else isinstance(like, Detected)
+        if not (staged and isinstance(self.simulator, Staged)):
+            return self.simulator
+        return partial(self.simulator.both, singly=like.singly if isinstance(like, Detected) else self._singly)
+
+    def note(self, events: Detected) -> None:
+        """After a round. A detector that does not tell which events it keeps then gets them one by one."""
+        assert isinstance(self.simulator, Staged)
+        if events.parents is None and not self._singly and self.simulator.singly is None:
+            self._singly = True
+            logging.getLogger("advopt").warning(
+                "`detect` leaves out events, so it now gets one at a time. To avoid that, let it return a "
+                "column `%s` with the positions of those that it keeps.",
+                PARENT,
+            )
 
     @property
     def is_offline(self) -> bool:

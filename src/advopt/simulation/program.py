@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from advopt.data.mixed import Ragged
 from advopt.data.readers.events import EventFile
 from advopt.data.samples import Samples
 from advopt.errors import InputError
@@ -23,6 +24,8 @@ from advopt.simulation.workers import check_workers
 from advopt.space import Params, Space
 
 BUILT_IN = ("n", "seed", "output")
+INPUT = "input.csv"  # the file that a detector reads
+PARENT = "parent"  # the column that numbers its events
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -71,6 +74,8 @@ class Program(Files):
         inputs: Files to write into the folder first: each one's name, and the path of its template.
         timeout: Seconds after which a call is ended, with all its children.
         cut: Whether the program writes only those of its n events that pass a selection.
+        generated: As the detector of `Staged`, it reads its events from `{input}`, a file of this name:
+            .csv, .parquet or .npy.
     """
 
     def __init__(
@@ -80,8 +85,12 @@ class Program(Files):
         inputs: Mapping[str, str] | None = None,
         timeout: float | None = None,
         cut: bool = False,
+        generated: str = INPUT,
     ) -> None:
         super().__init__(output, cut)
+        if Path(generated).name != generated or Path(generated).suffix not in (".csv", ".parquet", ".npy"):
+            raise InputError(f"`generated` must name a .csv, .parquet or .npy file, got {generated!r}")
+        self.generated = generated
         check_workers(1, timeout)
         if isinstance(command, str) or not command:
             raise InputError(f"the command is a list of arguments, as there is no shell; got {command!r}")
@@ -107,21 +116,36 @@ class Program(Files):
             [_digest(path) for path in self.files.values()],
         )
 
+    def reads(self, name: str) -> bool:
+        return any(name in _PLACEHOLDER.findall(text) for text in (*self.command, *self.templates.values()))
+
     def check_space(self, space: Space) -> None:
-        if taken := [name for name in space.all_names if name in BUILT_IN]:
+        self._check(space, BUILT_IN, [*space.all_names, "n", "seed"])
+
+    def check_detector(self, space: Space) -> None:
+        self._check(space, (*BUILT_IN, "input"), ["input", "seed"])
+
+    def _check(self, space: Space, reserved: Sequence[str], needed: Sequence[str]) -> None:
+        if taken := [name for name in space.all_names if name in reserved]:
             raise InputError(f"a program's parameters cannot be named {taken}: those placeholders are taken")
-        used = {
-            name for text in (*self.command, *self.templates.values()) for name in _PLACEHOLDER.findall(text)
-        }
-        if missing := [f"{{{name}}}" for name in (*space.all_names, "n", "seed") if name not in used]:
+        if missing := [f"{{{name}}}" for name in needed if not self.reads(name)]:
             raise InputError(
                 f"the program is never told {', '.join(missing)}; add to the command or a template"
             )
 
     def __call__(self, params: Params, n: int, rng: np.random.Generator) -> Any:
+        return self._call(params, n, rng)
+
+    def detect(self, params: Params, events: Samples, rng: np.random.Generator) -> Any:
+        """As the second stage of `Staged`."""
+        return self._call(params, len(events), rng, events)
+
+    def _call(self, params: Params, n: int, rng: np.random.Generator, events: Samples | None = None) -> Any:
         with tempfile.TemporaryDirectory(prefix="advopt-") as name, tempfile.TemporaryFile() as errors:
             folder = Path(name)
             values = {**params, "n": n, "seed": integer_seed(rng), "output": folder / self.output.path}
+            if events is not None:
+                values["input"] = _write(events, folder / self.generated)
 
             def fill(text: str) -> str:
                 return _PLACEHOLDER.sub(lambda match: str(values.get(match[1], match[0])), text)
@@ -154,6 +178,25 @@ class Program(Files):
         if status < 0:
             return f"the program was ended by a signal: {signal.strsignal(-status)}"
         return f"the program exited with status {status}" if status else None
+
+
+def _write(events: Samples, path: Path) -> Path:
+    """A table's last column numbers the events."""
+    import pandas as pd
+
+    has_lists = events.is_list or events.is_mixed
+    if has_lists and path.suffix != ".parquet":
+        raise ProgramError("the generated events hold lists, so `generated` must name a .parquet file")
+    if path.suffix == ".npy":
+        np.save(path, events.values)
+        return path
+    columns = {
+        name: np.split(column.entries, column.sizes.cumsum()[:-1]) if isinstance(column, Ragged) else column
+        for name, column in events.observables().items()
+    }
+    table = pd.DataFrame(columns | {PARENT: np.arange(len(events))})
+    (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
+    return path
 
 
 def _digest(path: Path) -> str:

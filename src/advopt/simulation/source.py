@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from advopt import seeds
+from advopt.data.detected import Detected
 from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
@@ -38,12 +39,14 @@ class Block:
     Attributes:
         size: The events that were asked for, if known.
         owner: Which of the run's simulators made it.
+        stages: The same events as a `Staged` simulator gave them, with the cheap ones.
     """
 
     point: np.ndarray
     samples: Samples
     size: int = 0
     owner: int = 0
+    stages: Detected | None = None
 
     @property
     def generated(self) -> int:
@@ -212,9 +215,12 @@ class EventSource:
 
     def _block(self, request: Request, samples: Samples | None) -> Block:
         producer = self.producers[request.owner]
+        stages = samples if isinstance(samples, Detected) else None
+        if stages is not None:
+            producer.note(stages)
         samples = self._conform(samples, request) if samples else producer.nothing
         producer.accept(samples)
-        return Block(request.point, samples, request.size, request.owner)
+        return Block(request.point, samples, request.size, request.owner, stages)
 
     def _stop_if_hopeless(self, requests: list[Request], failures: list[Failure]) -> None:
         for owner, producer in enumerate(self.producers):
@@ -249,7 +255,7 @@ class EventSource:
         outcomes = [self._stored(request, attempt) for request in requests]
         missing = [index for index, outcome in enumerate(outcomes) if outcome is None]
         calls = [
-            (self.producers[r.owner].simulator, self.params(r.point, r.owner), r.size, r.seed)
+            (self.producers[r.owner].caller(), self.params(r.point, r.owner), r.size, r.seed)
             for r in (requests[i] for i in missing)
         ]
         self.spent += sum(

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from advopt.data.detected import Detected
 from advopt.data.samples import Samples
 from advopt.errors import StoreError
 from advopt.simulation import database
@@ -332,4 +333,8 @@ def save_samples(file: IO[bytes] | Path, samples: Samples) -> None:
 def load_samples(file: IO[bytes] | Path) -> Samples:
     with np.load(file, allow_pickle=False) as arrays:
         columns = arrays["columns"].tolist() if "columns" in arrays else None
-        return Samples(arrays["values"], arrays.get("weights"), columns)
+        events = arrays["values"], arrays.get("weights"), columns
+        if "cheap" not in arrays:
+            return Samples(*events)
+        stages: dict[str, Any] = {name: arrays.get(name) for name in ("cheap", "cheap_weights", "parents")}
+        return Detected(*events, **stages, singly=bool(arrays["singly"]))

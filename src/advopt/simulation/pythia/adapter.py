@@ -63,6 +63,10 @@ class Pythia:
     def identity(self) -> Any:
         return self.features, self.settings, *filter(None, [self.cross_section])
 
+    def reads(self, name: str) -> bool:
+        """Whether a parameter is meant for it, and not for a detector that follows."""
+        return ":" in name or name in self._arguments
+
     def check_space(self, space: Space) -> None:
         """Refuse names and values that Pythia would refuse, or would replace with its own."""
         for name, parameter in space.parameters.items():

@@ -1,0 +1,40 @@
+"""Events that went through an expensive stage, with the cheap events that they came from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from advopt.data.mixed import Ragged
+from advopt.data.samples import Samples
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Detected(Samples):
+    """What is left of n events that a detector was given. Any selection of them is plain `Samples`.
+
+    Attributes:
+        cheap: Shape (n, c, ...): each event that it was given, followed by c − 1 others that it was not.
+        cheap_weights: Shape (n, c), or None for ones.
+        parents: For each event that is left, which of the n it came from; None if that is not known.
+        singly: Whether the detector was given one event at a time.
+    """
+
+    cheap: np.ndarray
+    cheap_weights: np.ndarray | None = None
+    parents: np.ndarray | None = None
+    singly: bool = False
+
+
+def described(samples: Samples) -> np.ndarray:
+    """The events as numbers of one shape. Lists would take too much room, so each gives a few sums."""
+    if not (samples.is_list or samples.is_mixed):
+        return samples.values
+    columns = list(samples.observables().values())
+    lists = [column for column in columns if isinstance(column, Ragged)]
+    numbers = [column for column in columns if not isinstance(column, Ragged)]
+    numbers += [column.sizes for column in (lists[:1] if samples.is_list else lists)]
+    for column in lists:
+        events, sizes = column.events, np.abs(column.entries)
+        terms = column.entries, sizes, sizes**2, np.log1p(sizes)
+        numbers += [np.bincount(events, term, len(column)) for term in terms]
+    return np.stack(numbers, axis=1, dtype=samples.values.dtype)
