@@ -20,6 +20,8 @@ PROGRAMS = [
     "README.md",
     "data.md",
     "histograms.md",
+    "lightning.md",
+    "loss.md",
     "minimize.md",
     "particles.md",
     "pythia.md",

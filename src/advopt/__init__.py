@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from advopt.simulation.pythia.particle_lists import particle_lists as particle_lists
     from advopt.simulation.pythia.particles import Particles as Particles
     from advopt.simulation.reuse import Simulated as Simulated
+    from advopt.simulation.staged import Staged as Staged
     from advopt.simulation.variations import eigen_variations as eigen_variations
     from advopt.sketch.filling import fill as fill
     from advopt.sketch.holes import Comparison as Comparison
@@ -74,6 +75,7 @@ _HOMES = {
     "Program": "simulation.program",
     "Files": "simulation.program",
     "WithCut": "simulation.calling",
+    "Staged": "simulation.staged",
     "Dask": "simulation.cluster",
     "Simulated": "simulation.reuse",
     "calibrate": "calibration",

@@ -102,6 +102,8 @@ def calibrate(
     # Logging each step would add a tenth to the time of a run in which nobody asked for it.
     watched = bool(trainer) or (model is not None and type(model) not in NETWORKS.values())
     options = TrainerOptions(trainer, logged=directory is not None and watched)
+    for producer in producers:
+        producer.staged = isinstance(method, Pooled)  # other methods have no use for cheap events
     earlier = reusable_blocks(reuse, producers, parameters)
     inherited = fingerprint([(block.point, block.samples.values) for block in earlier])
     shown = None if isinstance(data, Analysis) else data

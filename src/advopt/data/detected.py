@@ -24,6 +24,11 @@ class Detected(Samples):
     parents: np.ndarray | None = None
     singly: bool = False
 
+    @property
+    def companion_weights(self) -> np.ndarray:
+        """The cheap events' weights, or ones."""
+        return np.ones(self.cheap.shape[:2]) if self.cheap_weights is None else self.cheap_weights
+
 
 def described(samples: Samples) -> np.ndarray:
     """The events as numbers of one shape. Lists would take too much room, so each gives a few sums."""

@@ -161,6 +161,9 @@ def _variances(
     poisson = (slopes[:counts] @ integrals.noise * slopes[:counts]).sum(1) / part.total**2
     own = (slopes[:counts] @ (integrals.sums[:, 0, :-1].sum(0) / part.total)).square() / part.total
     variances[:, :counts] *= (poisson / (poisson - own).clamp(min=1e-300)).clamp(1, 2)
+    if integrals.controlled is not None:  # a control's gain lies in the correlations, which counts ignore
+        left = (slopes[:counts] @ integrals.controlled * slopes[:counts]).sum(1) / part.total
+        variances[:, :counts] *= ((poisson - own) / left).nan_to_num(1, 1).clamp(1, 1e6)
     entry = integrals.squares.sum() / max(integrals.passing, 1) * slopes[:counts].amax(1).square()
     variances[0, :counts] += (poisson == 0) * entry / (part.total if template.response else part.total**2)
     return variances

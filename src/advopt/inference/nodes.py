@@ -14,6 +14,7 @@ from advopt.inference.templates import Template
 from advopt.space import Space
 from advopt.summaries.generated import Generated
 from advopt.summaries.integrals import Integrals
+from advopt.summaries.staged.integrals import controlled_integrals
 
 STEERING_EVENTS = 1 << 15  # are learnt from, and weighted at all nodes, while the result only steers
 TRANSFORMED = 1 << 22  # events times nodes, for which the statistic is evaluated anew
@@ -65,6 +66,7 @@ def refined(
         nodes = torch.cat([centre[None], *(cloud[rng.permutation(len(cloud))[:each]] for cloud in clouds)])
         turns = int(weighed * count * len(nodes) / work) + 1
         integrals = Integrals.of(part, observation.features, observation.width, nodes, weighed, turns, rng)
+        integrals = controlled_integrals(part, integrals, observation.features, centre)
         template = Template(part, integrals, nodes, region, lesson, uses)
         rate = float(total / template.masses if total else part.rates(centre[None]))
         if rate * template.error > ROUGH and 3 * len(nodes) < MOST_NODES:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,13 +26,19 @@ from advopt.summaries.events import EventSummary
 from advopt.summaries.pool import Pool
 from advopt.summaries.score import Score
 from advopt.summaries.selection import responsive
+from advopt.summaries.staged.control import Control
+from advopt.summaries.staged.sums import controlled, recombined
 from advopt.summaries.summary import AtFit, FitTest, Summary
+from advopt.summaries.sums import Sums
 
 NEAR = 0.3  # the share of the events, the closest to the data, that show the data's noise
 TENSION = 0.003  # a smaller chi-squared probability means that no parameters reproduce the observed mean
 SETS = 4  # with their own priors, into which the main outputs are divided: strong ones are more curved
 STARTS = 8  # of the search for the best match
 MIN_TESTED = 20  # simulated events, for the fit test
+
+
+Seen = Callable[[Samples], tuple[Samples, Any]]
 
 
 def summary_of(observed: Samples | Histograms, model: Discriminator, seed: int) -> Summary:
@@ -42,16 +49,17 @@ class ShapeLearner(Learner):
     """For a channel of one simulator, with no rate, weight or transform.
 
     Args:
-        seen: From the simulator's events to those that pass the channel's cut, laid out as the data.
+        seen: From the simulator's events to those that pass the channel's cut, laid out as the data, and
+            their positions.
     """
 
     fit: "ShapeFit | None"
 
     def __init__(
-        self, summary: Summary, owner: int = 0, seen: Callable[[Samples], Samples] = lambda samples: samples
+        self, summary: Summary, owner: int = 0, seen: Seen = lambda samples: (samples, slice(None))
     ) -> None:
         self.summary, self.owners, self.dimension = summary, [owner], summary.dimension
-        self._seen = cache(lambda block: replace(block, samples=seen(block.samples), size=block.generated))
+        self._seen = cache(lambda block: block.part(*seen(block.samples)))
 
     def learn(self, lesson: Lesson) -> None:
         (owner,) = self.owners
@@ -119,7 +127,8 @@ class ShapeFit(Fit):
         (targets, main), steering = pool.targets(), lesson.steering
         if not main:
             return None
-        guesses = summary.learn(pool, targets, lesson.seed if lesson.train else None, steering)
+        plain = summary.learn(pool, targets, lesson.seed if lesson.train else None, steering)
+        guesses, mixing = _controlled(summary, plain, pool, targets)
         found, loss = responsive(guesses, targets, main, bool(steering))
         if not found:
             return None
@@ -140,10 +149,10 @@ class ShapeFit(Fit):
             emulator = emulator.replace(call=2 * pool.generated[pool.recent].median())
         bends = suggested_bends(pool, torch.cat(means, dim=1)[:, :first], variances[0])
 
-        directions, emulated = directions @ whitening, emulator(pool.points)[0]
+        directions, emulated = mixing @ directions @ whitening, emulator(pool.points)[0]
         near = _nearness(emulated.square().sum(1), guesses.exposures)
-        covariance, skew = summary.cumulants(directions, first, guesses @ directions, emulated, near)
-        ceiling = ceiling_of(emulator, lesson.outline)
+        covariance, skew = summary.cumulants(directions, first, plain @ directions, emulated, near)
+        ceiling = ceiling_of(emulator, lesson.outline if steering else lesson.draws)
         term = MeanTerm(
             emulator=emulator,
             covariance=covariance,
@@ -153,6 +162,8 @@ class ShapeFit(Fit):
         )
         precision = (whitening @ whitening).inverse() * guesses.unevenness
         observed = float((1 / ((precision @ covariance).diagonal() + 1e-18)).median()) / summary.read
+        if guesses is not plain:  # how far to spread the rounds depends on what one event itself resolves
+            precision = (plain @ directions).covariance(pool.recent).inverse() * plain.unevenness
         response = Response(pool, emulator, precision, bends, loss, observed, pool.effective_share)
         return cls(term, {owner: response}, pool, directions, influence[0])
 
@@ -214,7 +225,17 @@ class ShapeFit(Fit):
     def at(self, point: Tensor) -> AtFit:
         emulator = self.term.emulator
         shares = emulator.features(emulator.region(point[None]))[0][:, 0] @ self.influence
-        return AtFit(self.projection @ self.term.scores(point), shares, self.match)
+        scores = self.projection @ self.term.scores(point)
+        return AtFit(scores, shares, self.match, 0 if Control(self.pool.blocks) else scores.shape[1])
+
+
+def _controlled(summary: Summary, plain: Sums, pool: Pool, targets: Tensor) -> tuple[Sums, Tensor]:
+    """Guesses of the targets with as little noise as cheap events allow, and the matrix to them."""
+    identity = torch.eye(plain.totals.shape[1], dtype=torch.float64)
+    if not (control := Control(pool.blocks)):
+        return plain, identity
+    data = summary.cumulants(identity, len(identity), plain, plain.means, pool.recent.double())[0]
+    return recombined(controlled(plain, pool, control), pool, targets, data * summary.read)
 
 
 def _nearness(distances: Tensor, exposures: Tensor) -> Tensor:

@@ -59,6 +59,7 @@ class Template(nn.Module):
         self.rates, sums = part.rates, integrals.sums.sum(0) / part.total
         mean = sums[0, :-1]
         scatter = integrals.noise / part.total - mean.outer(mean)
+        scatter = scatter if integrals.controlled is None else integrals.controlled
         self.emulator, self.response, self.covariances = None, None, scatter[None] / part.total
         self.masses, values = sums[0, -1].clamp(min=1e-300), sums[:, None]
         if part.pool and (blocks := _Blocks.of(part, integrals, scatter, lesson)):
@@ -175,6 +176,7 @@ class _Blocks:
         local = (integrals.squares[near].sum(1) / integrals.squares.sum() * part.total) / sizes[near].sum(1)
         trust = sizes[near].sum(1) * integrals.passing / part.total
         variances = local.lerp(torch.ones_like(local), 3 / (trust + 3)).clamp(min=0.1) / sizes
+        variances = variances * integrals.inflation
         smooth = torch.linalg.qr(standardized(targets, 1 / variances) / variances[:, None].sqrt()).Q
         _, strengths, turn = torch.linalg.svd(smooth.T @ (offsets[:, 0] / variances[:, None].sqrt()))
         offsets, whitening, colouring = offsets @ turn.T, whitening @ turn.T, turn @ colouring
@@ -202,8 +204,7 @@ class _Blocks:
 
         # Slopes count per event that passes, and against its whole size: a cross section has no scatter.
         worth = integrals.sums[:, 0, -1].sum() ** 2 / integrals.squares.sum()
-        centre = mean[0] @ whitening
-        precision = widening @ (torch.eye(len(turn)) + centre.outer(centre)).inverse() @ widening
+        precision = widening @ (whitening.T @ integrals.noise @ whitening / part.total).inverse() @ widening
         response = Response(
             pool,
             emulator,

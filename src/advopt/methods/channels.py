@@ -9,7 +9,6 @@ from torch import Tensor
 
 from advopt import seeds
 from advopt.analysis.analysis import Analysis
-from advopt.analysis.view import View
 from advopt.data.samples import Samples
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.inference.estimate import Estimate
@@ -80,8 +79,4 @@ def _learner(mixture: MixtureLearner) -> Learner:
     if owner is None or channel.has_rates or process.weight or process.transform or mixture.sharing[view]:
         return mixture
     summary = summary_of(channel.observed, mixture.model, seeds.derive(mixture.seed, channel.name))
-    return ShapeLearner(summary, owner, lambda samples: _passing(view, samples))
-
-
-def _passing(view: View, samples: Samples) -> Samples:
-    return view.seen(view.channel.named(samples))[0]
+    return ShapeLearner(summary, owner, lambda samples: view.seen(channel.named(samples)))

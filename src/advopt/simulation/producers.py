@@ -48,7 +48,9 @@ class Producer:
         staged = self.staged if like is None else isinstance(like, Detected)
         if not (staged and isinstance(self.simulator, Staged)):
             return self.simulator
-        return partial(self.simulator.both, singly=like.singly if isinstance(like, Detected) else self._singly)
+        return partial(
+            self.simulator.both, singly=like.singly if isinstance(like, Detected) else self._singly
+        )
 
     def note(self, events: Detected) -> None:
         """After a round. A detector that does not tell which events it keeps then gets them one by one."""

@@ -135,7 +135,10 @@ class _Repeater:
     def _run(self, requests: Sequence[Request], times: int) -> list[list[Any]]:
         source, timeout = self.source, self.source.policy.timeout
         self.events += times * sum(request.size for request in requests)
-        calls = [(self.producer.caller(self.store.events(r.block)), r.params, r.size, r.seed, times) for r in requests]
+        calls = [
+            (self.producer.caller(self.store.events(r.block)), r.params, r.size, r.seed, times)
+            for r in requests
+        ]
         done = dict(source.workers.run(_calls, calls, timeout and times * timeout))
         return [[Fault(str(done[i]))] if isinstance(done[i], CrashError) else done[i] for i in sorted(done)]
 

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,15 @@ class Block:
     @property
     def generated(self) -> int:
         return self.size or len(self.samples)
+
+    def part(self, samples: Samples, rows: Any) -> "Block":
+        """With other events, which stand for these rows of its own."""
+        stages = self.stages
+        if stages is not None and stages.parents is not None:
+            stages = replace(
+                stages, parents=stages.parents[rows if isinstance(rows, slice) else np.asarray(rows)]
+            )
+        return replace(self, samples=samples, size=self.generated, stages=stages)
 
 
 @dataclass(frozen=True)

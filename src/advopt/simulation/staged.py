@@ -35,6 +35,10 @@ class Staged:
     """
 
     cut = True
+    generate: Simulator
+    detect: Any
+    cheap: int
+    singly: bool | None
 
     def __init__(
         self, generate: Simulator, detect: Callable[..., Any], cheap: float = 100, singly: bool | None = None
@@ -90,7 +94,7 @@ class Staged:
         events, parents = self._detected(params, _chosen(output, rows[:, 0]), given, singly, rng)
         if parents is None and uneven:
             raise ProgramError(
-                f"`detect` leaves out some of the weighted events; let a column `{PARENT}` tell which it keeps"
+                f"`detect` leaves out some weighted events; let a column `{PARENT}` tell which it keeps"
             )
         own = events.event_weights * (weights[0, 0] if parents is None else weights[parents, 0])
         return Detected(
@@ -145,7 +149,9 @@ def _opened(samples: Samples) -> Any:
         )
     awkward = import_extra("awkward", "pythia")
     columns = samples.observables().items()
-    return awkward.Array({k: awkward.unflatten(c.entries, c.sizes) if isinstance(c, Ragged) else c for k, c in columns})
+    return awkward.Array(
+        {k: awkward.unflatten(c.entries, c.sizes) if isinstance(c, Ragged) else c for k, c in columns}
+    )
 
 
 def _chosen(events: Any, rows: np.ndarray) -> Any:

@@ -20,7 +20,7 @@ from advopt.data.histograms import Comparison, Histograms
 from advopt.data.histograms.collection import CHUNK, Entries
 from advopt.data.samples import Samples
 from advopt.simulation.source import Block
-from advopt.summaries.pool import Pool, scattered, standardized
+from advopt.summaries.pool import Pool, sampled, standardized
 from advopt.summaries.shrinkage import shrink
 from advopt.summaries.summary import MIN_SIGN, AtFit, FitTest, Summary, third_moments
 from advopt.summaries.sums import Sums
@@ -45,7 +45,8 @@ class Filled:
     counts: sparse.csr_array
 
     @classmethod
-    def of(cls, tables: Histograms, samples: Samples) -> "Filled":
+    def of(cls, tables: Histograms, block: Block) -> "Filled":
+        samples = block.samples
         counts = sparse.vstack(
             [
                 sparse.csr_array(np.pad(tables.counts(p), [(0, 0), (0, 1)], constant_values=1))
@@ -54,7 +55,7 @@ class Filled:
             format="csr",
         )
         weights = samples.event_weights
-        rows = scattered(len(samples), SAMPLED_ENTRIES * len(samples) // counts.nnz + 1)
+        rows = sampled(block, SAMPLED_ENTRIES * len(samples) // counts.nnz + 1)
         return cls(np.array([weights, np.abs(weights)]) @ counts, rows, counts[rows])
 
 
@@ -111,7 +112,7 @@ class BinSummary(Summary):
 
     def _fill(self, block: Block) -> Filled:
         if block not in self._filled:
-            self._filled[block] = Filled.of(self.observed, block.samples)
+            self._filled[block] = Filled.of(self.observed, block)
         return self._filled[block]
 
     def table(self, samples: Samples) -> np.ndarray:
@@ -138,10 +139,10 @@ class BinSummary(Summary):
 
         counts = sparse.vstack([part.counts for part in filled], format="csr").astype(float)
         w = torch.cat([own[part.rows] for own, part in zip(pool.weights(), filled, strict=True)])
-        sampled = torch.tensor([len(part.rows) for part in filled])
-        blocks = torch.arange(len(filled)).repeat_interleave(sampled)
+        taken = torch.tensor([len(part.rows) for part in filled])
+        blocks = torch.arange(len(filled)).repeat_interleave(taken)
         folds = torch.from_numpy(np.unique(pool.groups, return_inverse=True)[1] % FOLDS)
-        roots = (w.abs() * (pool.sizes / sampled).sqrt()[blocks]).numpy()
+        roots = (w.abs() * (pool.sizes / taken).sqrt()[blocks]).numpy()
         parts = [
             counts[rows] * roots[rows, None] for rows in ((folds[blocks] == f).numpy() for f in range(FOLDS))
         ]
@@ -230,7 +231,7 @@ class BinSummary(Summary):
             prediction, variance = self._map.prediction(shares @ self._sums[0]), shares @ fit.shares
             entries = Entries((sizes * variance).numpy(), measured.numpy())
             noise = (noise * variance).numpy()
-            comparison = self.observed.compare(prediction.numpy(), noise, fit.scores.shape[1], entries)
+            comparison = self.observed.compare(prediction.numpy(), noise, fit.fitted, entries)
         return FitTest(comparison.p_value, disagreeing(comparison), comparison)
 
 

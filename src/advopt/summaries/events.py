@@ -15,8 +15,9 @@ from advopt.divergence.neural.discriminator import Discriminator
 from advopt.divergence.neural.training import check_model
 from advopt.summaries.crossfit import CrossFit
 from advopt.summaries.examples import REFERENCE_EVENTS, Examples
-from advopt.summaries.pool import Pool, scattered, standardized
+from advopt.summaries.pool import Pool, sampled, scattered, standardized
 from advopt.summaries.score import Score
+from advopt.summaries.staged.targets import split_targets
 from advopt.summaries.statistic import Statistic, fit_statistic
 from advopt.summaries.summary import MIN_SIGN, AtFit, FitTest, Summary, third_moments
 from advopt.summaries.sums import NOISE_EVENTS, TRUSTED_EVENTS, Sums
@@ -49,13 +50,14 @@ class EventSummary(Summary):
 
     def learn(self, pool: Pool, targets: Tensor, network_seed: int | None, steering: int | None) -> Sums:
         weights, taught = list(pool.weights()), _taught(pool)
-        examples = self._examples(pool, targets, weights, taught)
+        examples, joining = self._examples(pool, targets, weights, taught)
         typical, events = np.median(examples.reference[:REFERENCE_EVENTS], axis=0), examples.events
         self.beyond = bool(np.any((typical < events.min(axis=0)) | (typical > events.max(axis=0))))
         if network_seed is not None:
             self.network = CrossFit(self.model, examples, network_seed)
             self.metrics = self.network.metrics
-        self.statistic, *guesses = fit_statistic(examples, self.network)
+        statistic, *parts = fit_statistic(examples, self.network)
+        self.statistic, guesses = statistic @ joining, [part @ joining for part in parts]
         count = steering if steering and self.observed.weights is None else len(self.observed)
         self.read = min(count / len(self.observed), 1)
         self.origin = origin = self._observe(scattered(len(self.observed), count))
@@ -65,11 +67,11 @@ class EventSummary(Summary):
         totals, optimism = [], []
         sample: list[tuple[Tensor, Tensor, Tensor]] = []
         held_out, seen = (values.split([len(rows) for rows in taught]) for values in guesses)
-        for values, w, rows, known, hoped in zip(
-            self._values(pool), weights, taught, held_out, seen, strict=True
+        for block, values, w, rows, known, hoped in zip(
+            pool.blocks, self._values(pool), weights, taught, held_out, seen, strict=True
         ):
             values[rows] = known
-            values, chosen = (values - origin) / sign, scattered(len(w), NOISE_EVENTS)
+            values, chosen = (values - origin) / sign, sampled(block, NOISE_EVENTS)
             totals.append(w @ values)
             optimism.append(w[rows] @ (hoped - known) / sign)
             sample.append((values[chosen], w[chosen], torch.full(chosen.shape, len(sample))))
@@ -87,25 +89,18 @@ class EventSummary(Summary):
 
     def _examples(
         self, pool: Pool, targets: Tensor, weights: list[Tensor], taught: list[np.ndarray]
-    ) -> Examples:
-        """A statistic's variance counts as in the fit: by w² in the simulation, and by |w| in the data."""
+    ) -> tuple[Examples, Tensor]:
+        """And the matrix that takes guesses of their targets to guesses of the given ones."""
         w = torch.cat([own[rows] for own, rows in zip(weights, taught, strict=True)])
         counts = torch.tensor([len(rows) for rows in taught])
-        roots = (w.square() + w.abs()).sqrt()
-        roots /= roots.square().mean().sqrt()
-        y = (
-            standardized(targets.repeat_interleave(counts, dim=0), w.abs())
-            * (w / roots.clamp(min=1e-12))[:, None]
+        y, w, joining = split_targets(
+            pool, standardized(targets.repeat_interleave(counts, dim=0), w.abs()), w, taught
         )
         rows = self.reference_rows[: max(REFERENCE_EVENTS, int(pool.sizes.sum()) // PER_REFERENCE)]
-        return Examples(
-            np.concatenate([b.samples.values[own] for b, own in zip(pool.blocks, taught, strict=True)]),
-            (y / y.square().mean().sqrt()).numpy(),
-            roots.numpy(),
-            np.repeat(pool.groups, counts),
-            self.observed.values[rows],
-            w.abs().numpy(),
-        )
+        events = np.concatenate([b.samples.values[own] for b, own in zip(pool.blocks, taught, strict=True)])
+        return Examples.weighted(events, y, w, np.repeat(pool.groups, counts), self.observed.values[rows])[
+            0
+        ], joining
 
     def _observe(self, rows: np.ndarray) -> Tensor:
         """The statistic's mean over these observed events. The covariance of one is kept."""
@@ -131,7 +126,7 @@ class EventSummary(Summary):
         trust = self._counted / (self._counted + 3 * TRUSTED_EVENTS * directions.shape[1])
         expected = values.T * shares @ values / self._counted
         covariance = torch.lerp(expected, directions.T @ self._covariance @ directions, trust)
-        extra = torch.linalg.cholesky(covariance)[:, main:]
+        extra = torch.linalg.cholesky_ex(covariance).L[:, main:]
         return covariance + (1 / trust - 1) * extra @ extra.T, third_moments(
             values, shares
         ) / self._counted**2

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 REFERENCE_EVENTS = 2048
 
@@ -27,3 +28,20 @@ class Examples:
     groups: np.ndarray
     reference: np.ndarray
     masses: np.ndarray | None = None
+
+    @classmethod
+    def weighted(
+        cls, events: np.ndarray, targets: Tensor, w: Tensor, groups: np.ndarray, reference: np.ndarray
+    ) -> tuple["Examples", Tensor]:
+        """For events with weights w, and the factor that takes a guess back to the targets' units.
+
+        A statistic's variance counts as in the fit: by w² in the simulation, and by |w| in the data.
+        """
+        roots = (w.square() + w.abs()).sqrt()
+        size = roots.square().mean().sqrt()
+        roots = roots / size
+        y = targets * (w / roots.clamp(min=1e-12))[:, None]
+        scale = y.square().mean().sqrt()
+        return cls(
+            events, (y / scale).numpy(), roots.numpy(), groups, reference, w.abs().numpy()
+        ), scale / size**2

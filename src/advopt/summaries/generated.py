@@ -12,6 +12,7 @@ from advopt.analysis.view import View
 from advopt.data.samples import Samples
 from advopt.simulation.source import Block
 from advopt.summaries.pool import Pool
+from advopt.summaries.staged.control import Control
 from advopt.summaries.statistic import FOLDS
 
 
@@ -25,6 +26,7 @@ class Generated:
         pool: The blocks, if they differ in their parameters.
         shear: From a simulator's points (n, d) to what is added to the transform's, where that undoes them.
         scale: From points (n, d) to what the weights of a block there were divided by.
+        control: From a simulator's cheap events.
     """
 
     view: View
@@ -35,6 +37,7 @@ class Generated:
     pool: Pool | None = None
     shear: Callable[[Tensor], Tensor] | None = None
     scale: Callable[[Tensor], Tensor] | None = None
+    control: Control | None = None
 
     @classmethod
     def of(
@@ -66,7 +69,7 @@ class Generated:
                 replace(part, weights=part.event_weights / by)
                 for part, by in zip(parts, divisors, strict=True)
             ]
-        return replace(cls.of(view, parts, sizes, pool), scale=scale)
+        return replace(cls.of(view, parts, sizes, pool), scale=scale, control=Control(blocks))
 
     def rates(self, points: Tensor) -> Tensor:
         """The expected count (n,) per unit of the events' mean weight."""

@@ -32,6 +32,8 @@ class Integrals:
         squares: The sums (b,) of w².
         passing: The number of events that count.
         probes: The rows of events whose weights span the others'.
+        controlled: The covariance (m, m) that a control variate leaves one generated event, if there is one.
+        inflation: How much more each block (b,) has, for lack of cheap events.
     """
 
     sums: Tensor
@@ -41,6 +43,8 @@ class Integrals:
     squares: Tensor
     passing: int
     probes: np.ndarray
+    controlled: Tensor | None = None
+    inflation: Tensor | float = 1.0
 
     @classmethod
     def of(

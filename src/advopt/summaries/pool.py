@@ -115,6 +115,11 @@ def standardized(targets: Tensor, weights: Tensor) -> Tensor:
     return targets / (weights.abs() @ targets.square() / weights.abs().sum()).sqrt().clamp(min=1e-12)
 
 
+def sampled(block: Block, count: int) -> np.ndarray:
+    """The rows from which a block's noise is measured. A control variate needs them all."""
+    return scattered(len(block.samples), count if block.stages is None else len(block.samples))
+
+
 def scattered(size: int, count: int) -> np.ndarray:
     """Some of a block's rows, at random: a simulator may return its events in any order."""
     if count >= size:

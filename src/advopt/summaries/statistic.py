@@ -45,6 +45,17 @@ class Statistic:
             values += fit(network(events, fold), fold)
         return values.double()
 
+    def __matmul__(self, matrix: Tensor) -> "Statistic":
+        """Linear combinations of the outputs."""
+
+        def combined(fit: Linear) -> Linear:
+            return Linear(fit.origin, fit.coefficients @ matrix.float())
+
+        network = self.network and (self.network[0], combined(self.network[1]))
+        return Statistic(
+            self.scaler, [(basis, combined(fit)) for basis, fit in self.fits], network, matrix.shape[1]
+        )
+
 
 def fit_statistic(examples: Examples, network: CrossFit | None) -> tuple[Statistic, Tensor, Tensor]:
     """The statistic, and its values (n, targets) on the examples: without each one's group, and with."""

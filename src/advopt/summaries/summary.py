@@ -26,11 +26,13 @@ class AtFit:
         scores: The combinations (q, free) of the guesses whose means the fit has matched.
         shares: The part that each block of the pool has in a mean there.
         match: The probability of the mismatch that remains, as at a bound.
+        fitted: The degrees of freedom that it has used up. A control variate leaves the blocks' noise alone.
     """
 
     scores: Tensor
     shares: Tensor
     match: float
+    fitted: int
 
 
 @dataclass(frozen=True)

@@ -203,8 +203,9 @@ class StopOverfitting(Callback):
             self.weights = deepcopy(module.network.state_dict())
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        module.network.load_state_dict(self.weights)
-        self.schedule.capacity = self.capacity
+        if self.weights:  # a user's callback may have ended the fit before the first look
+            module.network.load_state_dict(self.weights)
+            self.schedule.capacity = self.capacity
 
 
 class Anneal(Callback):

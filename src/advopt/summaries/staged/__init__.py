@@ -1,0 +1,1 @@
+"""What the cheap events of a `Staged` simulator add to each kind of summary."""
