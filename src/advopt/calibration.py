@@ -59,6 +59,7 @@ def calibrate(
     cluster: Workers | None = None,
     jobs: int | None = None,
     rounds: int | None = None,
+    calls: int | None = None,
     trainer: Mapping[str, Any] | None = None,
     progress: bool = False,
     observers: Sequence[Observer] = (),
@@ -88,16 +89,23 @@ def calibrate(
         cluster: Where to simulate instead of on this machine, such as `Dask(...)`.
         jobs: Give each round a multiple of this many calls, to fill many workers; by default, the cluster's.
         rounds: At most this many rounds, when each waits in a queue.
+        calls: At most this many calls of the simulators, with retries, when each is slow to start.
         trainer: Arguments of Lightning's `Trainer`, such as `callbacks`, for every network that is trained.
         progress: Show a progress bar.
         observers: Functions that are called with each round's `Step`.
     """
-    policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds)
+    policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds, calls)
     parameters = Space(space or {}, constraint)
     data, producers = declared(parameters, simulator, observed, weights, channels)
     analysis = data if isinstance(data, Analysis) else None
     _, budget, seed, method = check_settings(parameters, budget, seed, method, reuse, analysis)
     _check_method(method, data, parameters)
+    if (
+        calls
+        and budget
+        and calls < (fewest := method.minimum_calls(parameters, analysis.axes if analysis else None))
+    ):
+        raise BudgetError(f"{calls} calls are too few to learn anything: this space needs at least {fewest}")
     model = getattr(getattr(method, "family", method), "model", None)
     # Logging each step would add a tenth to the time of a run in which nobody asked for it.
     watched = bool(trainer) or (model is not None and type(model) not in NETWORKS.values())

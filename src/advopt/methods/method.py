@@ -3,6 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
+
+from advopt.errors import InputError
 from advopt.result import Observer, Result
 from advopt.simulation.source import EventSource
 from advopt.space import Space
@@ -14,6 +17,10 @@ class Method(ABC):
     @abstractmethod
     def minimum_budget(self, space: Space) -> int:
         """A smaller budget is refused before anything is simulated."""
+
+    def minimum_calls(self, space: Space, axes: np.ndarray | None = None) -> int:
+        """A smaller cap on the calls is refused. With several simulators, `axes` says what each one reads."""
+        raise InputError(f"{type(self).__name__} cannot plan for a cap on `calls`; Pooled() can")
 
     @abstractmethod
     def run(self, source: EventSource, observed: Any, seed: int, observer: Observer) -> Result:

@@ -49,6 +49,9 @@ class Pooled(Method):
         """With several simulators, `axes` (simulators, d) says which parameters each one reads."""
         return rounds.smallest_budget(space, np.ones((1, len(space)), bool) if axes is None else axes)
 
+    def minimum_calls(self, space: Space, axes: np.ndarray | None = None) -> int:
+        return 2 * rounds.fewest_points(space, np.ones((1, len(space)), bool) if axes is None else axes)
+
     def run(
         self, source: EventSource, observed: Samples | Histograms | Analysis, seed: int, observer: Observer
     ) -> Result:
@@ -63,7 +66,8 @@ class Pooled(Method):
             return run.finish()
         target = FIRST_TRY * self.minimum_budget(source.space, run.axes)
         while True:
-            result = run.finish(target if target * MIN_GROWTH < source.budget else None)
+            spare = source.calls_left >= 2 * self.minimum_calls(source.space, run.axes)
+            result = run.finish(target if spare and target * MIN_GROWTH < source.budget else None)
             shortfall = max(result.errors[name] / error for name, error in self.precision.items()) ** 2
             if not source.remaining or (shortfall <= 1 and result.valid):
                 return result

@@ -68,6 +68,11 @@ def points_per_round(space: Space, axes: np.ndarray) -> np.ndarray:
     return np.where(axes.any(axis=1), 12 + 4 * axes @ np.where(space.ordered, 1, space.levels), 2)
 
 
+def fewest_points(space: Space, axes: np.ndarray) -> int:
+    """Of a round where calls are scarce. More rounds then find the estimate better than fuller ones do."""
+    return int(np.where(axes.any(axis=1), 8 + axes @ np.where(space.ordered, 1, space.levels), 1).sum())
+
+
 def smallest_budget(space: Space, axes: np.ndarray) -> int:
     return MIN_ROUNDS * MIN_BLOCK * int(points_per_round(space, axes).sum())
 
@@ -79,18 +84,29 @@ def next_round(
     budget: int,
     known: Knowledge,
     jobs: int = 1,
-    left: int | None = None,
+    left: float | None = None,
+    calls: float = np.inf,
 ) -> Round:
     """The round of all simulators together, after `spent` events.
 
     Args:
         jobs: The number of points is a multiple of this, if the events allow.
         left: The rounds that remain. With few, each is larger.
+        calls: Those that remain. They are shared among the rounds that they pay for.
     """
 
     def filled(points: float) -> int:
         return -(-round(points) // jobs) * jobs
 
+    most = np.inf
+    if calls < np.inf:
+        left = min(left or np.inf, max(calls // fewest_points(space, axes), 1))
+        coming = min(left, 1 + np.log(budget / max(spent, FIRST * budget)) / np.log(1 + 2 * GROWTH))
+        most = (
+            calls
+            if left == 1
+            else min(calls / coming * (1 if spent else 1.5), calls - fewest_points(space, axes))
+        )
     usual, remaining = int(points_per_round(space, axes).sum()), budget - spent
     if not spent:  # it has the whole range to cover
         usual = round(np.clip(FIRST * budget / MIN_BLOCK, 1.5 * usual, 2 * usual))
@@ -109,7 +125,7 @@ def next_round(
         points = min(usual, max(MIN_POINTS * len(axes), budget**0.5 / 10, 3 * usual * known.spread))
         width = min(measuring_width(varied(axes), budget * known.efficiency) / known.width, 0.5)
         width *= 0.1 if events == remaining else 1  # the fit test needs the last round at the estimate
-    return Round(max(min(filled(points), round(events) // MIN_BLOCK), 1), round(events), width)
+    return Round(max(int(min(filled(points), round(events) // MIN_BLOCK, most)), 1), round(events), width)
 
 
 def varied(axes: np.ndarray) -> int:

@@ -95,6 +95,7 @@ class PooledRun:
         """Go on until the source has spent this many events; by default, its whole budget."""
         source, search = self.source, self.search
         budget = (events or source.budget) - self.first_event
+        kept = min(source.calls_left, 10**9) // 2 if events else 0  # calls, for the rest of the budget
         while (before := source.spent - self.first_event) < budget:
             rng = seeds.generator(self.seed, "round", source.rounds)
             if self.latest:
@@ -102,7 +103,14 @@ class PooledRun:
                     self._follow(budget, rng, settled=not search.wide or before > EXPLORING * budget)
                 )
             plan = rounds.next_round(
-                self.space, self.axes, before, budget, search.known, source.policy.jobs, source.rounds_left
+                self.space,
+                self.axes,
+                before,
+                budget,
+                search.known,
+                source.policy.jobs,
+                source.rounds_left,
+                source.calls_left - kept,
             )
             if self.latest:
                 with _numerics():

@@ -13,6 +13,7 @@ from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import BudgetError, InputError, SimulatorError, StoreError
 from advopt.simulation.calling import Fault, Simulator, call
+from advopt.simulation.pace import Pace
 from advopt.simulation.producers import Producer, producers_of
 from advopt.simulation.store import REUSED, Failure, Request, Store
 from advopt.simulation.workers import CrashError, Workers, check_workers, local_workers
@@ -30,7 +31,7 @@ class ReplayError(StoreError):
 
 
 class RoundsError(BudgetError):
-    """No round is left."""
+    """No round, or no call, is left."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,7 @@ class Policy:
     timeout: float | None = None
     jobs: int = 1
     rounds: int | None = None
+    calls: int | None = None
 
     def __post_init__(self) -> None:
         check_workers(1, self.timeout)
@@ -78,6 +80,7 @@ class Policy:
             ("retries", self.retries, 0),
             ("jobs", self.jobs, 1),
             ("rounds", self.rounds, 2),
+            ("calls", self.calls, 1),
         ):
             if value is not None and not (isinstance(value, int) and value >= least):
                 raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
@@ -96,6 +99,7 @@ class EventSource:
     Attributes:
         reused: How many of the first blocks came from elsewhere, free of charge.
         held_back: Rounds that `simulate` refuses to use up, for a later stage.
+        calls: Made so far, with retries.
         seconds: Spent waiting for the simulator.
     """
 
@@ -125,7 +129,8 @@ class EventSource:
         )
         self.blocks: list[Block] = []
         self.failures: list[Failure] = []
-        self.rounds = self.spent = self.reused = self.held_back = 0
+        self.rounds = self.spent = self.reused = self.held_back = self.calls = 0
+        self._pace = Pace(0 if self.policy.calls else budget)
         self._streaks = [0] * len(self.producers)
         self._next_block = 0  # a damaged store may have lost some numbers, whose seeds are then left unused
         self.seconds = 0.0
@@ -140,6 +145,10 @@ class EventSource:
     @property
     def rounds_left(self) -> int | None:
         return self.policy.rounds and self.policy.rounds - self.held_back - self.rounds
+
+    @property
+    def calls_left(self) -> float:
+        return (self.policy.calls or np.inf) - self.calls
 
     def adopt(self, blocks: Sequence[Block]) -> None:
         """Start with blocks that were simulated elsewhere."""
@@ -170,6 +179,10 @@ class EventSource:
         if self.rounds_left is not None and self.rounds_left < 1:
             raise RoundsError(
                 f"all {self.policy.rounds} rounds are used; allow more to spend the rest of the budget"
+            )
+        if len(sizes) > self.calls_left:
+            raise RoundsError(
+                f"all {self.policy.calls} calls are used; allow more to spend the rest of the budget"
             )
         points = self.space.repair(self.space.snap(self.space.wrap(np.asarray(points)).clip(0, 1)))
         requests = self._requests(list(points), sizes, [0] * len(points) if owners is None else owners)
@@ -247,7 +260,7 @@ class EventSource:
         """Retries are charged like any call, and never take more than half of what remains."""
         if failed and self.store and self.store.round(self.rounds + 1):  # the run went on: do as it did
             return [request for request in failed if self._stored(request, attempt) is not None]
-        costs = np.cumsum([request.size for request in failed])
+        costs = np.cumsum([request.size for request in failed])[: int(min(self.calls_left / 2, len(failed)))]
         return (
             failed[: np.searchsorted(costs, self.remaining / 2, "right")]
             if attempt <= self.policy.retries
@@ -271,6 +284,8 @@ class EventSource:
         self.spent += sum(
             r.size for r, outcome in zip(requests, outcomes, strict=True) if outcome is not None
         )
+        self.calls += len(requests)
+        self._pace.begin()
         start = time.perf_counter()
         for index, outcome in self.workers.run(call, calls, self.policy.timeout) if calls else ():
             request = requests[missing[index]]
@@ -287,6 +302,7 @@ class EventSource:
                 self.store.add_events(request.block, outcome)
             self.spent += request.size
             self.on_progress(self.spent)
+            self._pace.ended(request.size, len(requests))
             if isinstance(outcome, Samples):
                 producer.accept(outcome)
         self.seconds += time.perf_counter() - start
