@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from advopt.data import lists
 from advopt.data.histograms.comparison import Comparison, TableComparison, pearson_test
 from advopt.data.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
-from advopt.data.histograms.table import Histogram, check_size
+from advopt.data.histograms.table import FILLED, Histogram, check_size
 from advopt.data.means import weighted_mean
 from advopt.data.mixed import Column, Ragged
 from advopt.data.names import position
@@ -66,17 +67,36 @@ class Histograms:
         self.poisson = np.concatenate([np.full(len(table), table.poisson) for table in self.tables])
         self.freedom = sum(table.freedom for table in self.tables if table.weight)
 
-        measured = self._block_diagonal([table.covariance for table in self.tables])
         self._joint = None
         if covariance is not None:
             if any(table.correlated for table in self.tables):
                 raise InputError("a covariance is given both for a table and for all tables; choose one")
             self._joint = square(covariance, np.concatenate([table.kept for table in self.tables]))
+        if not any(table.whole for table in self.tables):  # those may be a simulator's
+            self.check_errors()
+
+    def check_errors(self) -> None:
+        """Refuse errors that no fit can use. Whole tables pass until they are used as data."""
+        _ = self.covariance
+
+    @cached_property
+    def _total(self) -> np.ndarray:
+        measured = self._block_diagonal([table.covariance for table in self.tables])
+        if self._joint is not None:
             measured = completed(self._joint, np.sqrt(measured.diagonal()))
-        total = measured + np.diag((self.theory * self.values) ** 2)
-        self.errors = np.sqrt(total.diagonal())
-        self.covariance = of_shapes(total, self.values, list(self._areas()))
-        self._check_covariance()
+        return measured + np.diag((self.theory * self.values) ** 2)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return np.sqrt(self._total.diagonal())
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        for table in self.tables:
+            table.check_errors()
+        covariance = of_shapes(self._total, self.values, list(self._areas()))
+        self._check_covariance(covariance)
+        return covariance
 
     def _parts(self) -> Iterator[tuple[Histogram, slice]]:
         return zip(self.tables, self.slices, strict=True)
@@ -94,10 +114,10 @@ class Histograms:
             matrix[..., bins, bins] = block
         return matrix
 
-    def _check_covariance(self) -> None:
+    def _check_covariance(self, covariance: np.ndarray) -> None:
         parts = [(f"the table {table.name!r}", bins) for table, bins in self._parts()]
         for what, bins in [*parts, ("all tables", slice(None))]:
-            if not is_positive_definite(self.covariance[bins, bins]):
+            if not is_positive_definite(covariance[bins, bins]):
                 raise InputError(
                     f"the covariance of {what} is not positive definite. If that comes from normalizing to "
                     "unit area, use the normalization 'area'; if from rounding, add a small `theory`"
@@ -116,6 +136,7 @@ class Histograms:
 
     def identity(self) -> dict[str, Any]:
         """What a run's digest covers. It lacks the empty bins of counts, which `refuse_changed` compares."""
+        self.check_errors()
         return self._arguments([table.with_normal_errors() for table in self.tables])
 
     def refuse_changed(self, path: Path) -> None:
@@ -278,6 +299,10 @@ def _checked_tables(given: Any) -> list[Histogram]:
 
 
 def _find(table: Histogram, names: list[str], named: bool) -> int:
+    if table.whole:
+        raise InputError(
+            f"to be filled with events, the table {table.name!r} needs a `normalization`: one of {FILLED}"
+        )
     wanted = table.observable
     if wanted is None:
         wanted = 0 if len(names) == 1 else table.name

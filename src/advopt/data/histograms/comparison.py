@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
+from advopt.data.histograms.paths import matching
+
 
 @dataclass(frozen=True, eq=False)
 class TableComparison:
@@ -53,7 +55,8 @@ class Comparison:
     p_value: float
 
     def __getitem__(self, name: str) -> TableComparison:
-        return {table.name: table for table in self.tables}[name]
+        tables = {table.name: table for table in self.tables}
+        return tables[found[0] if len(found := matching(name, tables)) == 1 else name]
 
     def rows(self) -> list[tuple[str, str, str, str, str]]:
         """The text of a table: a header, each table, and the total."""

@@ -9,10 +9,12 @@ import numpy as np
 from advopt.data.containers import numbers
 from advopt.data.histograms.counts import are_counts
 from advopt.data.histograms.covariance import completed, square
+from advopt.data.histograms.tabulated import Tabulated
 from advopt.data.mixed import Column, Ragged
 from advopt.errors import InputError
 
-Normalization = Literal["event", "area", "mean", "absolute"]
+Normalization = Literal["event", "area", "mean", "absolute", "whole"]
+FILLED = [kind for kind in get_args(Normalization) if kind != "whole"]  # by events
 MAX_BINS = 3000  # of all tables together: a fit takes time with the cube of this
 SEAM = 1e-3  # of a bin's width: a smaller gap or overlap comes from rounded edges
 UNIT = 0.02  # a published unit area is this close to 1, given rounding and a little overflow
@@ -36,6 +38,7 @@ class Histogram:
             value that is the observable's mean per event, or that of its sum if it is a list. Counts
             are a shape with a free total, or under "event" the entries of one event. A mean is no count.
             "absolute", in a channel with rates, for counts or cross sections: rate times entries per event.
+            "whole" for a table that is compared as it is with the simulator's table of the same name.
         density: Whether the values are divided by the bins' widths. It is required where it matters, unless
             the values show it: by adding up to 1 in a table of shapes, or by being counts.
         observable: The simulator's column, by name or position. By default, its only one, or else the one
@@ -46,6 +49,7 @@ class Histogram:
 
     Attributes:
         edges: Shape (k, 2), for the k bins that are kept.
+        given: All bins as they were given, the empty and missing ones too.
         kept: Which of the given bins those are.
         poisson: Whether the values are counts, each with the Poisson law around what `predict` gives. Their
             `errors` and `covariance`, from max(count, 1), then serve only for display and checks.
@@ -58,7 +62,7 @@ class Histogram:
         values: Any,
         errors: Any = None,
         *,
-        normalization: Normalization,
+        normalization: Normalization = "whole",
         density: bool | None = None,
         observable: str | int | None = None,
         covariance: Any = None,
@@ -78,6 +82,10 @@ class Histogram:
             self._published = None if errors is None else np.nan_to_num(errors)
             self._set_bins(values, errors, covariance)
             self.weight, self.density = float(weight), self._settled_density(density)
+            spread = np.zeros(len(values))
+            spread[self.kept] = np.sqrt(self.values) if self.poisson else self.errors
+            known = None if self.whole and density is None else self.density
+            self.given = Tabulated(self._given_edges, values, spread, known)
             if normalization == "mean" and len(self) > 1:
                 raise InputError(f"a mean is a single value, but there are {len(self)}")
             if normalization == "area" and (len(self) < 2 or self.area <= 0):
@@ -89,6 +97,8 @@ class Histogram:
         errors = None if sides is None else sides.mean(axis=1)
         if self.poisson:
             errors = np.sqrt(np.maximum(values, 1))
+        if errors is None and covariance is None and self.whole:
+            errors = np.zeros(len(values))
         if errors is None and covariance is None:
             what = "a mean is no count" if self.normalization == "mean" else "its values are not counts"
             raise InputError(f"it has neither errors nor a covariance, and {what}")
@@ -97,22 +107,30 @@ class Histogram:
             self.kept &= (values != 0) | (errors > 0)
         elif np.shape(covariance) == (len(values), len(values)):
             self.kept &= (values != 0) | (numbers(np.diagonal(covariance), "the covariance") > 0)
-        if not self.kept.any():
-            raise InputError("no bin holds a value: each is missing, open or out of range")
         check_size(int(self.kept.sum()), "it has")
         self.edges, self.values = _joined(self._given_edges[self.kept]), values[self.kept]
-        self._thresholds = _thresholds(self.edges, self._precision)
         errors = None if errors is None else errors[self.kept]
-        if errors is not None:
+        if errors is not None and (covariance is not None or not self.whole):
             self._check_errors(errors)
         self.correlated = covariance is not None
         if errors is not None and covariance is None:
             self._spread = errors
         else:
             self._spread = completed(square(covariance, self.kept), errors)
+        if not self.whole:  # which may be a simulator's
             self._check_errors(self.errors)
+            self._thresholds = _thresholds(self.edges, self._precision)
+
+    def check_errors(self) -> None:
+        """Refuse what a simulator's table may have, but a measured one may not: no values, or no errors."""
+        try:
+            self._check_errors(self.errors)
+        except InputError as error:
+            raise InputError(f"the table {self.name!r} cannot be used: {error}") from None
 
     def _check_errors(self, errors: np.ndarray) -> None:
+        if not len(errors):
+            raise InputError("no bin holds a value: each is missing, open or out of range")
         if (bad := np.flatnonzero(~((errors > 0) & np.isfinite(errors)))).size:
             low, high = self.edges[bad[0]]
             raise InputError(
@@ -124,6 +142,8 @@ class Histogram:
         widths = self.edges[:, 1] - self.edges[:, 0]
         if self.normalization == "mean":
             return False
+        if self.whole:
+            return bool(density)
         if np.allclose(widths, widths[0] if self.normalization == "area" else 1, rtol=SEAM, atol=0):
             return bool(density)  # it makes no difference
         area, total = self.values @ widths, self.values.sum()
@@ -148,6 +168,10 @@ class Histogram:
 
     def __repr__(self) -> str:
         return f"Histogram({self.name!r}, {len(self)} bins, normalization={self.normalization!r})"
+
+    @property
+    def whole(self) -> bool:
+        return self.normalization == "whole"
 
     @property
     def errors(self) -> np.ndarray:
@@ -241,6 +265,8 @@ def _counted(values: np.ndarray, errors: np.ndarray | None) -> bool:
 
 
 def _check_settings(normalization: Any, density: Any, observable: Any, weight: Any) -> None:
+    if normalization == "whole" and observable is not None:
+        raise InputError(f"with an observable, it needs a `normalization`: one of {FILLED}")
     if normalization not in get_args(Normalization):
         raise InputError(
             f"its normalization is one of {list(get_args(Normalization))}, got {normalization!r}"
@@ -271,7 +297,7 @@ def _joined(edges: np.ndarray) -> np.ndarray:
     widths = edges[:, 1] - edges[:, 0]
     seams = np.abs(edges[1:, 0] - edges[:-1, 1]) < SEAM * np.minimum(widths[1:], widths[:-1])
     edges[:-1, 1][seams] = edges[1:, 0][seams]
-    if (bad := np.flatnonzero((widths <= 0) | np.r_[False, edges[1:, 0] < edges[:-1, 1]])).size:
+    if (bad := np.flatnonzero((widths <= 0) | (edges[:, 0] < np.r_[-np.inf, edges[:-1, 1]]))).size:
         low, high = edges[bad[0]]
         raise InputError(
             f"bins must have a width, increase and not overlap; that from {low:g} to {high:g} fails"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -17,6 +17,7 @@ from advopt.data.readers.binned.hepdata_csv import is_export
 from advopt.data.readers.binned.root import RootObjects
 from advopt.data.readers.binned.text import text_table
 from advopt.data.readers.binned.uncertainties import combined
+from advopt.data.readers.binned.whole import as_drawn
 from advopt.data.readers.binned.yoda import Yoda
 from advopt.errors import InputError, MissingExtraError
 
@@ -45,7 +46,7 @@ class Table:
 
     Args:
         key: Its name in a file that holds several. In a YODA file, the end of its path is enough.
-        name: By default, the key or else the file's name.
+        name: By default, the key or else the file's name. A whole table is named by its path in the file.
         path: Its own file, if the tables are in several.
         columns: Of a text table: the lower edge, upper edge, value and errors. Of HEPData's: the variable.
         errors: The sources of error to add in quadrature. By default all, or the total if one is listed.
@@ -53,7 +54,7 @@ class Table:
         width: Of each bin, if the file gives only points. By default their spacing, if that is even.
     """
 
-    normalization: Normalization
+    normalization: Normalization = "whole"
     observable: str | int | None = None
     key: str | None = None
     density: bool | None = None
@@ -87,30 +88,25 @@ class HistogramFile:
 
     def read(self) -> Histograms:
         if not self.tables or not isinstance(self.tables, list | tuple):
-            raise InputError("`tables` must list the tables to use, each with its `normalization`")
-        source = cache(self._open)
+            raise InputError("`tables` must list the tables to use")
+        source = cache(partial(open_source, decimal=self.decimal))
         wanted = [_built(Table, table) for table in self.tables]
         found = [self._bins(table, source) for table in wanted]
         if self.covariance or any(table.covariance for table in wanted):  # before any matrix is read
             check_size(sum(int((np.abs(bins.values) > 0).sum()) for bins in found))
         tables = [self._histogram(table, bins, source) for table, bins in zip(wanted, found, strict=True)]
-        return Histograms(tables, self.theory, _matrix(self.covariance, self.path, source))
-
-    def _open(self, name: str) -> Source:
-        path = Path(name).expanduser()
-        if path.is_dir() or path.name.lower().endswith(HEPDATA):
-            return HepData(path)
-        if path.name.lower().endswith(YODA):
-            return Yoda(path)
-        if path.suffix.lower() == ".root":
-            return RootObjects(path)
-        with path.open(encoding="utf-8-sig") as file:
-            return HepDataCsv(path) if is_export(file.read(20)) else text_table(path, self.decimal)
+        measured = Histograms(tables, self.theory, _matrix(self.covariance, self.path, source))
+        measured.check_errors()
+        return measured
 
     def _bins(self, table: Table, source: Callable[[str], Source]) -> Bins:
         """With NaN for the values of open bins, and of those outside the table's range."""
-        with _reading(path := table.path or self.path, table.key):
+        with reading(path := table.path or self.path, table.key):
             bins = source(path).bins(table.key, table.columns)
+            if not len(bins.values):
+                raise InputError("it has no bins")
+            if table.normalization == "whole" and table.width is None:
+                bins = as_drawn(bins)
             if None not in (table.density, bins.density) and table.density != bins.density:
                 raise InputError("this format stores sums per bin; leave `density` out")
             edges = _edges(bins, table)
@@ -119,15 +115,15 @@ class HistogramFile:
         return replace(bins, edges=edges, values=values)
 
     def _histogram(self, table: Table, bins: Bins, source: Callable[[str], Source]) -> Histogram:
-        with _reading(path := table.path or self.path, table.key):
+        with reading(path := table.path or self.path, table.key):
             edges, values, errors = bins.edges, bins.values, combined(bins.shifts, table.errors)
-        centres = _centres(edges)
+        centres, whole = _centres(edges), table.normalization == "whole"
         # With a matrix, whose order is its own, bins that are out of order are refused instead.
         order: Any = (
             slice(None) if table.covariance or self.covariance else np.argsort(centres, kind="stable")
         )
         return Histogram(
-            table.name or table.key or Path(path).stem,
+            table.name or (bins.path if whole else None) or table.key or Path(path).stem,
             edges[order],
             values[order],
             None if errors is None else errors[order],
@@ -138,6 +134,18 @@ class HistogramFile:
             weight=table.weight,
             precision=bins.precision,
         )
+
+
+def open_source(name: str, decimal: str | None = None) -> Source:
+    path = Path(name).expanduser()
+    if path.is_dir() or path.name.lower().endswith(HEPDATA):
+        return HepData(path)
+    if path.name.lower().endswith(YODA):
+        return Yoda(path)
+    if path.suffix.lower() == ".root":
+        return RootObjects(path)
+    with path.open(encoding="utf-8-sig") as file:
+        return HepDataCsv(path) if is_export(file.read(20)) else text_table(path, decimal)
 
 
 def _centres(edges: np.ndarray) -> np.ndarray:
@@ -167,7 +175,7 @@ def _matrix(given: Matrix | None, path: str, source: Callable[[str], Source]) ->
     if given is None:
         return None
     matrix = _built(Matrix, given)
-    with _reading(path := matrix.path or path, matrix.key):
+    with reading(path := matrix.path or path, matrix.key):
         return source(path).matrix(matrix.key)
 
 
@@ -183,7 +191,7 @@ def _built(kind: type[T], given: Any) -> T:
 
 
 @contextmanager
-def _reading(path: str, key: str | None) -> Iterator[None]:
+def reading(path: str, key: str | None) -> Iterator[None]:
     if not path:
         raise InputError("give the `path` of the file that holds the tables")
     try:

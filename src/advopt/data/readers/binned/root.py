@@ -1,18 +1,21 @@
 """Histograms and graphs in ROOT files, through uproot."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from advopt.data.histograms.paths import WORKING_COPY, matching
 from advopt.data.readers.binned.bins import Bins, Source, around, between, refuse_columns
 from advopt.data.readers.binned.uncertainties import TOTAL, Shifts, both_ways
 from advopt.data.readers.tables import only
 from advopt.errors import import_extra
 
 PRECISION = 4 * float(np.finfo(np.float32).eps)  # ROOT stores doubles, but is often given floats
+TABLES = "TH1[CSILFD]|TProfile|TGraph(Asymm)?Errors"
 _HEPDATA_ERROR = re.compile(r"(.*Hist\dD_y\d+)_e(\d+)(plus|minus)?")
 
 
@@ -26,17 +29,40 @@ class RootObjects(Source):
     def bins(self, key: str | None, columns: Sequence[str | int] | None) -> Bins:
         refuse_columns(columns)
         with self._open() as file:
-            key = _chosen(file, key, "TH1[CSILFD]|TGraph(Asymm)?Errors", "TH1 or graph with errors")
-            return _histogram_bins(file, key) if file[key].classname[:3] == "TH1" else graph_bins(file[key])
+            return _bins(file, _chosen(file, key, TABLES, "TH1, TProfile or graph with errors"))
+
+    def keys(self) -> list[str]:
+        with self._open() as file:
+            return [key for key in _keys(file, TABLES) if not WORKING_COPY.search(f"/{key}")]
+
+    def several(self, keys: Sequence[str]) -> Iterator[tuple[str, Bins]]:
+        with self._open() as file:
+            yield from ((key, _bins(file, key)) for key in keys)
 
     def matrix(self, key: str | None) -> np.ndarray:
         with self._open() as file:
             return file[_chosen(file, key, "TH2[CSILFD]", "TH2")].values()
 
 
-def _chosen(file: Any, key: str | None, classes: str, kind: str) -> str:
+def _keys(file: Any, classes: str) -> list[str]:
     keys = [name for name, found in file.classnames(cycle=False).items() if re.fullmatch(classes, found)]
-    return only([name for name in keys if not _HEPDATA_ERROR.fullmatch(name)], key, kind)
+    return [name for name in keys if not _HEPDATA_ERROR.fullmatch(name)]
+
+
+def _chosen(file: Any, key: str | None, classes: str, kind: str) -> str:
+    keys = _keys(file, classes)
+    found = matching(key, [name for name in keys if not WORKING_COPY.search(f"/{name}")]) if key else []
+    return only(keys, key, kind) if key in keys or not found else only(found, None, kind)
+
+
+def _bins(file: Any, key: str) -> Bins:
+    table = file[key]
+    if table.classname == "TProfile":
+        errors, values = table.errors(), np.where(table.counts() != 0, table.values(), np.nan)
+        bins = Bins(between(table.axis().edges()), values, {TOTAL: both_ways(errors, errors)})
+    else:
+        bins = _histogram_bins(file, key) if table.classname[:3] == "TH1" else graph_bins(table)
+    return replace(bins, precision=PRECISION, path=key)
 
 
 def _histogram_bins(file: Any, key: str) -> Bins:
@@ -49,7 +75,7 @@ def _histogram_bins(file: Any, key: str) -> Bins:
         # HEPData fills the gaps between bins with zeros. Its graph has points only in the real bins.
         centres = graph_bins(file[graph]).edges.mean(axis=1)
         values[np.histogram(centres, edges)[0] == 0] = np.nan
-    return Bins(between(edges), values, shifts, precision=PRECISION)
+    return Bins(between(edges), values, shifts)
 
 
 def _hepdata_shifts(file: Any, key: str) -> Shifts:
@@ -75,4 +101,4 @@ def graph_bins(graph: Any) -> Bins:
         np.array(graph.member(name), float)
         for name in ("fX", "fY", *(f"fE{axis}{side}" for axis in "XY" for side in sides))
     )
-    return Bins(around(x, left, right), y, {TOTAL: both_ways(down, up)}, precision=PRECISION)
+    return Bins(around(x, left, right), y, {TOTAL: both_ways(down, up)})
