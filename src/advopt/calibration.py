@@ -33,6 +33,7 @@ from advopt.simulation.repeats import UNCONFIRMED, Check, check_store
 from advopt.simulation.reuse import Simulated, check_reused, reusable_blocks
 from advopt.simulation.runs import RESULT, RunDirectory
 from advopt.simulation.source import EventSource, Policy
+from advopt.simulation.tables import content
 from advopt.simulation.workers import Workers
 from advopt.space import Constraint, Real, Space
 
@@ -113,7 +114,7 @@ def calibrate(
     for producer in producers:
         producer.staged = isinstance(method, Pooled)  # other methods have no use for cheap events
     earlier = reusable_blocks(reuse, producers, parameters)
-    inherited = fingerprint([(block.point, block.samples.values) for block in earlier])
+    inherited = fingerprint([(block.point, content(block.samples)) for block in earlier])
     shown = None if isinstance(data, Analysis) else data
 
     with ExitStack() as stack:

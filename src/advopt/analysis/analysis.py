@@ -14,6 +14,7 @@ from advopt.analysis.trials import survey
 from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.simulation.producers import Producer
+from advopt.simulation.tables import Tables
 from advopt.space import Space
 
 
@@ -95,5 +96,10 @@ def listed(channels: Any) -> list[Channel]:
 
 
 def _inspect(checks: Sequence[ProcessCheck], samples: Samples) -> None:
+    if isinstance(samples, Tables) and len(checks) > 1:
+        raise InputError(
+            f"{checks[0].label} and {checks[1].label} have the same simulator, which returns histograms; "
+            "list all of its tables in one channel, so that their shared noise is counted"
+        )
     for check in checks:
         check.on_simulated(samples)

@@ -14,6 +14,7 @@ from advopt.data.histograms import Histograms
 from advopt.data.names import matches
 from advopt.data.samples import Samples
 from advopt.errors import InputError
+from advopt.simulation.tables import Tables
 from advopt.space import Space
 
 TRIED_EVENTS = 256  # of a source, with the extremes of each column
@@ -41,6 +42,8 @@ class ProcessCheck:
         try:
             if unknown := [name for name in process.params or () if name not in self.space.all_names]:
                 raise InputError(f"its `params` name {unknown}, but the space has {self.space.all_names}")
+            if getattr(process.simulator, "returns_tables", False) is True:
+                self._try_tables(None)
             if callable(process.rate):
                 trial = Trial("rate", process.rate, self.space)
                 trial.run(self.points, CLOSELY)
@@ -54,9 +57,27 @@ class ProcessCheck:
 
     def on_simulated(self, samples: Samples) -> None:
         try:
-            self._try_source(self.channel.named(samples))
+            if isinstance(samples, Tables):
+                self._try_tables(samples)
+            else:
+                self._try_source(self.channel.named(samples))
         except InputError as error:
             raise InputError(f"{self.label}: {error}") from error.__cause__
+
+    def _try_tables(self, tables: Tables | None) -> None:
+        """Histograms that a simulator fills itself can only be compared as they are."""
+        process, channel = self.process, self.channel
+        settings = {name: getattr(process, name) for name in ("rate", "weight", "transform")}
+        if given := [
+            name for name, value in (settings | {"where": channel.selection}).items() if value is not None
+        ]:
+            raise InputError(f"its simulator returns histograms, and `{given[0]}` needs events")
+        if not isinstance(channel.observed, Histograms):
+            raise InputError(
+                "its simulator returns histograms, so the observed data must be `Histograms` too"
+            )
+        if tables is not None:
+            tables.aligned(channel.observed)
 
     def _trials(self, events: Tensors, stand_in: bool) -> list[Trial]:
         functions = {"weight": self.process.weight, "transform": self.process.transform}

@@ -13,6 +13,7 @@ from scipy.ndimage import median_filter
 from advopt.data.mixed import Ragged
 from advopt.data.samples import Samples
 from advopt.inference.flags import Flag
+from advopt.simulation.tables import Tables
 
 COMPARED_COLUMNS, COMPARED_EVENTS = 256, 512  # of each call, in the search for shared random numbers
 IN_STEP = 0.85  # of their bends must agree; a few columns may be the same in every call by design
@@ -34,6 +35,8 @@ NEGLIGIBLE = 20  # a stored sample this many times the tested events adds little
 
 def repetition_flags(parts: Sequence[Samples], table: Callable[[Samples], np.ndarray]) -> list[Flag]:
     """From the events of several calls, and what turns them into numbers for the fit."""
+    if isinstance(parts[0], Tables):  # their summary compares the calls' scatter with their errors
+        return []
     if _in_step(parts, table):
         return [
             Flag("repeated events: different calls rise and fall together; is the rng or seed used?", True)

@@ -21,6 +21,7 @@ from advopt.inference.response import SLOPE_POINTS, Response, ceiling_of, sugges
 from advopt.inference.slopes import Slopes
 from advopt.inference.terms import MeanTerm
 from advopt.simulation.source import Block
+from advopt.simulation.tables import Tables
 from advopt.summaries.bins import BinSummary
 from advopt.summaries.events import EventSummary
 from advopt.summaries.pool import Pool
@@ -30,6 +31,7 @@ from advopt.summaries.staged.control import Control
 from advopt.summaries.staged.sums import controlled, recombined
 from advopt.summaries.summary import AtFit, FitTest, Summary
 from advopt.summaries.sums import Sums
+from advopt.summaries.tables import TableSummary
 
 NEAR = 0.3  # the share of the events, the closest to the data, that show the data's noise
 TENSION = 0.003  # a smaller chi-squared probability means that no parameters reproduce the observed mean
@@ -59,14 +61,15 @@ class ShapeLearner(Learner):
         self, summary: Summary, owner: int = 0, seen: Seen = lambda samples: (samples, slice(None))
     ) -> None:
         self.summary, self.owners, self.dimension = summary, [owner], summary.dimension
-        self._seen = cache(lambda block: block.part(*seen(block.samples)))
+        self._seen = cache(lambda b: b if isinstance(b.samples, Tables) else b.part(*seen(b.samples)))
 
     def learn(self, lesson: Lesson) -> None:
         (owner,) = self.owners
         blocks = [self._seen(block) for block in lesson.blocks[owner]]
         recent = [self._seen(block) for block in lesson.recent if block.owner == owner]
-        counts = np.array([self.summary.counted(block) for block in blocks])
-        pool = Pool.gather(blocks, counts, lesson.regions[owner], recent)
+        if isinstance(self.summary, BinSummary) and any(isinstance(b.samples, Tables) for b in blocks):
+            self.summary = TableSummary(self.summary.observed)  # only a call shows what a simulator returns
+        pool = self.summary.gather(blocks, lesson.regions[owner], recent)
         self.fit = ShapeFit.of(self.summary, owner, pool, lesson) if pool else None
 
     def counted(self, block: Block) -> float:
@@ -120,6 +123,7 @@ class ShapeFit(Fit):
     projection: Tensor
     influence: Tensor
     match: float = 1.0
+    warnings: Sequence[str] = ()
 
     @classmethod
     def of(cls, summary: Summary, owner: int, pool: Pool, lesson: Lesson) -> "ShapeFit | None":
@@ -165,7 +169,7 @@ class ShapeFit(Fit):
         if guesses is not plain:  # how far to spread the rounds depends on what one event itself resolves
             precision = (plain @ directions).covariance(pool.recent).inverse() * plain.unevenness
         response = Response(pool, emulator, precision, bends, loss, observed, pool.effective_share)
-        return cls(term, {owner: response}, pool, directions, influence[0])
+        return cls(term, {owner: response}, pool, directions, influence[0], warnings=summary.warnings)
 
     def cautious(self, points: Tensor, caution: float) -> Density:
         """A normal law's height counts only for the share of the outputs that the parameters use up.

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from advopt import seeds
 from advopt.analysis.analysis import Analysis
+from advopt.analysis.channel import Channel
+from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.inference.estimate import Estimate
@@ -18,9 +20,12 @@ from advopt.inference.shapes import ShapeLearner, summary_of
 from advopt.inference.stacks import stacks
 from advopt.methods.run import OUTLINE, PooledRun
 from advopt.result import Observer
-from advopt.result.yields import Yields
+from advopt.result.yields import Stack, Yields
 from advopt.simulation.source import Block, EventSource
+from advopt.simulation.tables import Tables, merged
 from advopt.summaries.summary import FitTest
+
+CENTRAL = 5  # calls
 
 
 class ChannelRun(PooledRun):
@@ -53,6 +58,10 @@ class ChannelRun(PooledRun):
                 len(process.stored or ()) if owner is None else sum(block.generated for block in owned[owner])
                 for process, owner in zip(channel.processes, mixture.sources, strict=True)
             ]
+            own = [] if (owner := mixture.sources[0]) is None else early[owner]
+            drawn = _table_stacks(channel, test, own, prior) or stacks(
+                channel, mixture.generated(early), mixture.generated(near), prior, mode, draws
+            )
             records.append(
                 Yields(
                     channel.name,
@@ -62,7 +71,7 @@ class ChannelRun(PooledRun):
                     dict(zip(labels, counts, strict=True)),
                     dict(zip(labels, sizes, strict=True)),
                     test.p_value,
-                    stacks(channel, mixture.generated(early), mixture.generated(near), prior, mode, draws),
+                    drawn,
                 )
             )
             places = [f"{column} of {channel.name!r}" for column in test.columns]
@@ -70,6 +79,29 @@ class ChannelRun(PooledRun):
                 replace(test, columns=places or [f"channel {channel.name!r}"] * (test.p_value < 0.01))
             )
         return FitTest.joined(named), records
+
+
+def _table_stacks(channel: Channel, test: FitTest, early: Sequence[Block], prior: Tensor) -> list[Stack]:
+    """For a simulator that returns histograms. The early calls nearest to the prior's centre show that."""
+    nearest = sorted(early, key=lambda block: np.linalg.norm(block.point - prior.numpy()))
+    calls = [block.samples for block in nearest if isinstance(block.samples, Tables)][:CENTRAL]
+    if not (calls and test.comparison and isinstance(channel.observed, Histograms)):
+        return []
+    return [
+        Stack(
+            after.title,
+            "value",
+            after.edges,
+            after.data,
+            after.errors,
+            before.prediction[None],
+            after.prediction[None],
+            after.prediction_errors,
+        )
+        for before, after in zip(
+            merged(calls).compared(channel.observed).tables, test.comparison.tables, strict=True
+        )
+    ]
 
 
 def _learner(mixture: MixtureLearner) -> Learner:

@@ -22,6 +22,7 @@ from advopt.report.ranking import Ranking, ranking
 from advopt.report.record import Record
 from advopt.result import Result, format_value
 from advopt.simulation.pythia.card import is_setting, pythia_card
+from advopt.simulation.tables import Tables
 from advopt.simulation.variations import real_correlations
 from advopt.space import Choice
 
@@ -144,7 +145,9 @@ def _data_and_simulation(run: Record) -> dict[str, Any]:
     contents: dict[str, Any] = {"comparisons": [], "selected": False, "binned": None, "tables": []}
     if isinstance(run.observed, Histograms):
         binned = run.result.comparison if run.result else None
-        if not binned and run.latest and run.latest.event_weights.sum() > 0:
+        if not binned and isinstance(run.latest, Tables):
+            binned = run.latest.compared(run.observed)
+        elif not binned and run.latest and run.latest.event_weights.sum() > 0:
             binned = run.observed.compare_events(run.latest)
         if binned:
             contents.update(binned=binned, tables=[(table, tables.picture(table)) for table in binned.tables])

@@ -17,6 +17,7 @@ from advopt.result import Result, Step
 from advopt.simulation.producers import conformed
 from advopt.simulation.runs import HISTORY, LOSSES, OBSERVED, RESULT, TABLES, stored_observed, stored_result
 from advopt.simulation.store import EVENTS, REUSED, UNREADABLE, Request, Store
+from advopt.simulation.tables import Tables, merged
 
 MAX_VALUES = 10_000_000  # of simulated events per histogram, which bounds the time and memory
 MAX_EVENTS = 200_000  # more change nothing that the eye can see
@@ -117,12 +118,18 @@ def _with_choices(requests: list[Request], params: dict[str, Any]) -> list[Reque
 
 def _events(store: Store, rounds: Iterable[list[Request]], observed: Samples | Histograms) -> Samples | None:
     parts: list[Samples] = []
+    tables: list[Tables] = []
     width = observed.values[0].size if isinstance(observed, Samples) else len(observed)
     most = min(MAX_EVENTS, max(MAX_VALUES // width, MIN_EVENTS))
     for requests in rounds:
         for request in requests:
             if sum(map(len, parts)) < most and (samples := store.events(request.block)):
-                parts.append(conformed(samples[:most], observed))
+                if isinstance(samples, Tables):
+                    tables.append(samples)
+                else:
+                    parts.append(conformed(samples[:most], observed))
+        if tables:
+            return merged(tables)
         if sum(map(len, parts)) >= MIN_EVENTS:
             break
     return Samples.concatenate(parts) if parts else None

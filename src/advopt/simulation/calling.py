@@ -10,10 +10,11 @@ import numpy as np
 from advopt.data.detected import Detected
 from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError
+from advopt.simulation.tables import Tables, tables_in
 from advopt.space import Params, Space
 
 Simulator = Callable[..., Any]
-"""`simulate(params, n, rng)`, returning n events."""
+"""`simulate(params, n, rng)`, returning n events, or the `Histograms` that they fill."""
 
 TAIL = 2000  # characters of standard error, or of a traceback, that are kept
 MAX_SEED = 900_000_000  # Pythia's limit, which also fits any program's 32-bit seed
@@ -86,6 +87,11 @@ def call(simulator: Simulator, params: Params, size: int, seed: int) -> Samples 
 
 def checked(output: Any, size: int, cut: bool) -> Samples | Fault:
     """All of a call's events, or none: dropping the bad ones would bias the fit."""
+    if (tables := tables_in(output)) is not None:
+        return Tables.filled(tables, size)
+    if isinstance(output, Tables):  # it knows its events, of which a generator may lose a few
+        wrong = f"it was asked for {size} events, but its tables hold {len(output)}"
+        return output if 0 < len(output) <= size else Fault(wrong)
     columns = output.values() if isinstance(output, Mapping) else [output]
     if cut and all(hasattr(column, "__len__") and not len(column) for column in columns):
         return Samples(np.zeros(0))

@@ -15,6 +15,7 @@ from advopt.simulation.calling import Fault, Simulator, check_simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.program import PARENT, Files
 from advopt.simulation.staged import Staged
+from advopt.simulation.tables import Tables
 from advopt.space import Params, Space
 
 
@@ -42,6 +43,7 @@ class Producer:
     processes: Sequence[str] = ()
     staged: bool = False
     _singly: bool = field(default=False, init=False)
+    _tabulated: bool | None = field(default=None, init=False)
 
     def caller(self, like: Samples | None = None) -> Simulator:
         """What to call for new events, or to repeat the call that gave these."""
@@ -67,6 +69,13 @@ class Producer:
     def is_offline(self) -> bool:
         """Whether it cannot be called from here."""
         return type(self.simulator) is Files
+
+    @property
+    def returns_tables(self) -> bool:
+        """Whether it is known to fill histograms itself: it says so, has done so, or the data need that."""
+        tables = self.reference.tables if isinstance(self.reference, Histograms) else []
+        declared = getattr(self.simulator, "returns_tables", False) is True
+        return declared or bool(self._tabulated) or any(table.normalization == "whole" for table in tables)
 
     @property
     def title(self) -> str:
@@ -96,6 +105,11 @@ class Producer:
         return Fault(f"{self.label}: {fault.cause}", fault.detail, fault.bad_events) if self.label else fault
 
     def conform(self, samples: Samples) -> Samples:
+        if self._tabulated not in (None, tabulated := isinstance(samples, Tables)):
+            raise InputError("some of its calls return events, and others histograms")
+        self._tabulated = tabulated
+        if tabulated and (self.whole or self.reference is None):  # `inspect` matches them to the channels'
+            return samples
         if self.reference is None:
             if samples.is_mixed and not self.whole:  # it has no fixed layout
                 return samples
@@ -119,6 +133,11 @@ def producers_of(
 
 def conformed(samples: Samples, observed: Samples | Histograms) -> Samples:
     """Simulated events as a method needs them: laid out as the observed ones, or whole to fill tables."""
+    if isinstance(samples, Tables):
+        if isinstance(observed, Samples):
+            raise InputError("it holds histograms, so the observed data must be `Histograms` too")
+        samples.aligned(observed)
+        return samples
     if isinstance(observed, Samples):
         return samples.matching(observed)
     observed.check(samples)

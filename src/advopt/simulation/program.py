@@ -16,10 +16,13 @@ from typing import Any
 import numpy as np
 
 from advopt.data.mixed import Ragged
+from advopt.data.readers.binned.files import YODA
+from advopt.data.readers.binned.output import read_output
 from advopt.data.readers.events import EventFile
 from advopt.data.samples import Samples
-from advopt.errors import InputError
+from advopt.errors import InputError, import_extra
 from advopt.simulation.calling import TAIL, ProgramError, integer_seed
+from advopt.simulation.tables import Tables
 from advopt.simulation.workers import check_workers
 from advopt.space import Params, Space
 
@@ -52,7 +55,16 @@ class Files:
     def identity(self) -> Any:
         return vars(self.output), self.cut
 
+    @property
+    def returns_tables(self) -> bool:
+        return self.output.path.lower().endswith(YODA)
+
     def read(self, path: Path) -> Any:
+        if path.name.lower().endswith(YODA) or _lacks_trees(path):
+            tables, count = read_output(path)
+            if not tables:
+                raise InputError(f"{path} holds neither events nor histograms")
+            return tables if count is None else Tables.filled(tables, count)
         if self.cut and path.is_file() and _is_blank(path):
             return []
         events, weights = replace(self.output, path=str(path)).read()
@@ -63,7 +75,7 @@ class Files:
 
 
 class Program(Files):
-    """A program that writes its events to a file. Each call runs in a new folder, without a shell.
+    """A program that writes events, or YODA or ROOT histograms. Each call has a new folder, and no shell.
 
     In the command and the templates, `{name}` stands for a parameter's value, `{n}` for the number of events,
     `{seed}` for the random seed and `{output}` for the file to write. Other braces are left alone.
@@ -202,6 +214,17 @@ def _write(events: Samples, path: Path) -> Path:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
+
+
+def _lacks_trees(path: Path) -> bool:
+    """Whether it is a ROOT file of histograms. One that cannot be opened is left to the reader of events."""
+    if path.suffix.lower() != ".root":
+        return False
+    uproot = import_extra("uproot", "root")
+    with suppress(Exception), uproot.open(path) as file:  # it has many errors for a damaged file
+        kinds = file.classnames().values()
+        return bool(kinds) and not any(re.search("Tree|Tuple", kind, re.IGNORECASE) for kind in kinds)
+    return False
 
 
 def _is_blank(path: Path) -> bool:

@@ -18,6 +18,7 @@ from advopt.simulation.calling import Fault, Simulator, call
 from advopt.simulation.producers import Producer
 from advopt.simulation.source import CALL_SIZE, EventSource
 from advopt.simulation.store import Request, Store
+from advopt.simulation.tables import Tables, content
 from advopt.simulation.workers import CrashError
 from advopt.space import Space
 
@@ -28,6 +29,7 @@ DRIFT, LAST_DIGITS = (
 )  # other CPUs round otherwise: by this share of the spread, or so many last digits
 SHARE, FEWEST_EVENTS, MOST_CALLS = 0.05, 256, 32  # of the stored events and calls, compared in distribution
 FALSE_ALARM = 1e-6  # the chance of refusing an unchanged simulator that cannot repeat itself
+GROSS, FEWEST_BINS = 6.0, 3  # errors by which half of a table's bins may differ, if it has so many
 UNCONFIRMED = "Unconfirmed events"
 WAIVER = "If you know that it is the same simulator, set `check` to false"
 
@@ -122,11 +124,16 @@ class _Repeater:
 
         sizes = np.cumsum([request.size for request in requests])
         count = min(int(sizes.searchsorted(max(SHARE * sizes[-1], FEWEST_EVENTS))) + 1, MOST_CALLS)
-        pairs = [
-            (_features(stored), _features(new))
+        outputs = [
+            (stored, new)
             for request, [new] in zip(requests, self._run(requests[:count], 1), strict=False)
             if isinstance(new, Samples) and new and (stored := self.store.events(request.block))
         ]
+        if any(isinstance(output, Tables) for pair in outputs for output in pair):
+            if name := next(filter(None, (_changed_table(*pair) for pair in outputs)), None):
+                raise self.refusal(f"its table {name!r} has changed by more than its errors allow")
+            return
+        pairs = [(_features(stored), _features(new)) for stored, new in outputs]
         for name in (names := pairs[0][0] if pairs else {}):
             old, new = (np.concatenate([pair[side].get(name, []) for pair in pairs]) for side in (0, 1))
             if not len(new) or ks_2samp(old, new, method="asymp").pvalue < FALSE_ALARM / len(names):
@@ -152,6 +159,10 @@ def _same(first: Samples, second: Samples) -> bool:
     """Whether the events agree but for rounding and their order, which threads may change."""
     if not first or not second:
         return len(first) == len(second)
+    if isinstance(first, Tables) or isinstance(second, Tables):
+        a, b = content(first), content(second)
+        alike = list(getattr(first, "tables", ())) == list(getattr(second, "tables", ()))
+        return alike and a.shape == b.shape and np.allclose(a, b, rtol=DRIFT, atol=0, equal_nan=True)
     if (first.values.shape, first.columns) != (second.values.shape, second.columns):
         return False
     a, b = (np.column_stack([samples.flat, samples.event_weights]) for samples in (first, second))
@@ -161,6 +172,24 @@ def _same(first: Samples, second: Samples) -> bool:
         (np.abs(a - b) <= tolerance).all()
         or (np.abs(a[np.lexsort(a.T)] - b[np.lexsort(b.T)]) <= tolerance).all()
     )
+
+
+def _changed_table(stored: Samples, new: Samples) -> str | None:
+    """The first that differs grossly. Its bins may be correlated, so they count as one."""
+    before, after = (getattr(output, "tables", {}) for output in (stored, new))
+    for name in before | after:
+        if (
+            name not in before
+            or name not in after
+            or not np.array_equal(before[name].edges, after[name].edges)
+        ):
+            return name
+        errors = np.hypot(before[name].errors, after[name].errors)
+        known = (before[name].errors > 0) & (after[name].errors > 0)
+        pulls = (before[name].values - after[name].values)[known] / errors[known]
+        if len(pulls) >= FEWEST_BINS and np.median(np.abs(pulls)) > GROSS:
+            return name
+    return None
 
 
 def _features(samples: Samples) -> Mapping[str, np.ndarray]:

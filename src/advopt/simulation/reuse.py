@@ -18,6 +18,7 @@ from advopt.simulation.producers import Producer, producers_of
 from advopt.simulation.repeats import Check, check_store
 from advopt.simulation.source import Block, EventSource
 from advopt.simulation.store import EVENTS, REUSED, Request, Store
+from advopt.simulation.tables import content
 from advopt.space import Params, Space
 
 OTHER_VALUES = 64  # tried for the parameters that a simulator is not told, until the constraint allows one
@@ -54,8 +55,8 @@ def reusable_blocks(sources: Sources, simulator: Simulator | list[Producer], spa
         )
         for owner, request, samples in found:
             if (point := _located(request.params, space)) is not None:
-                content = samples.values if samples else request.seed
-                blocks[owner, fingerprint(point, content)] = Block(point, samples, request.size, owner)
+                numbers = content(samples) if samples else request.seed
+                blocks[owner, fingerprint(point, numbers)] = Block(point, samples, request.size, owner)
     if sources and not blocks:
         raise InputError("none of the events to reuse were simulated inside this space")
     return list(blocks.values())

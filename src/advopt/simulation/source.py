@@ -16,6 +16,7 @@ from advopt.simulation.calling import Fault, Simulator, call
 from advopt.simulation.pace import Pace
 from advopt.simulation.producers import Producer, producers_of
 from advopt.simulation.store import REUSED, Failure, Request, Store
+from advopt.simulation.tables import Tables, merged
 from advopt.simulation.workers import CrashError, Workers, check_workers, local_workers
 from advopt.space import Params, Space
 
@@ -201,6 +202,8 @@ class EventSource:
         sizes = share(size, min(max(-(-size // CALL_SIZE), self.policy.jobs), size))
         blocks = self.simulate(np.tile(point, (len(sizes), 1)), sizes)
         parts = [block.samples for block in blocks]
+        if tables := [part for part in parts if isinstance(part, Tables)]:
+            return merged(tables)
         return Samples.concatenate([part for part in parts if part] or parts[:1])
 
     def recall(self) -> list[Block]:

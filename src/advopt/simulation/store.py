@@ -19,8 +19,9 @@ from advopt.data.samples import Samples
 from advopt.errors import StoreError
 from advopt.simulation import database
 from advopt.simulation.calling import Fault, integer_seed
+from advopt.simulation.tables import Tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a store has format 1 until it holds a simulator's tables
 EVENTS = "events.sqlite"  # its name in a run directory
 REUSED = -1  # the round of blocks that came from elsewhere
 OWNER = "#simulator"  # among a request's stored params, unless it is the first
@@ -28,7 +29,7 @@ PATIENCE = 60  # seconds that the writer waits for a reader, or a reader for the
 # What reading a broken file may raise.
 UNREADABLE = OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error
 
-_SCHEMA = f"""
+_SCHEMA = """
 BEGIN;
 CREATE TABLE identity (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE requests (
@@ -41,7 +42,7 @@ CREATE TABLE failures (
     block INTEGER REFERENCES requests, attempt INTEGER, cause TEXT NOT NULL, detail TEXT NOT NULL,
     bad_events INTEGER NOT NULL, PRIMARY KEY (block, attempt)
 );
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 COMMIT;
 """
 _REQUEST = "block, point, params, size, seed"
@@ -258,6 +259,8 @@ class Store:
         )
 
     def add_events(self, block: int, samples: Samples) -> None:
+        if isinstance(samples, Tables) and self._rows("PRAGMA user_version") == [(1,)]:
+            self._rows(f"PRAGMA user_version = {FORMAT_VERSION}")
         buffer = io.BytesIO()
         save_samples(buffer, samples)
         self._write("INSERT INTO events VALUES (?, ?)", [(block, buffer.getbuffer())])
@@ -326,12 +329,15 @@ def _checksums(arrays: bytes) -> None:
 
 
 def save_samples(file: IO[bytes] | Path, samples: Samples) -> None:
-    arrays = {name: np.asarray(value) for name, value in vars(samples).items() if value is not None}
+    fields = samples.arrays() if isinstance(samples, Tables) else vars(samples)
+    arrays = {name: np.asarray(value) for name, value in fields.items() if value is not None}
     np.savez(file, allow_pickle=False, **arrays)
 
 
 def load_samples(file: IO[bytes] | Path) -> Samples:
     with np.load(file, allow_pickle=False) as arrays:
+        if "bins" in arrays:
+            return Tables.restore(arrays)
         columns = arrays["columns"].tolist() if "columns" in arrays else None
         events = arrays["values"], arrays.get("weights"), columns
         if "cheap" not in arrays:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from advopt.data.histograms import Comparison
 from advopt.data.samples import Samples
+from advopt.emulators.region import Region
 from advopt.simulation.source import Block
 from advopt.summaries.pool import Pool
 from advopt.summaries.score import Score
@@ -37,11 +38,16 @@ class AtFit:
 
 @dataclass(frozen=True)
 class FitTest:
-    """The p-value, and the columns or tables that differ on their own, the most telling first."""
+    """The p-value, and the columns or tables that differ on their own, the most telling first.
+
+    Attributes:
+        notes: What else the user should know about the comparison, in plain words.
+    """
 
     p_value: float
     columns: list[str]
     comparison: Comparison | None = None
+    notes: Sequence[str] = ()
 
     @classmethod
     def joined(cls, tests: Sequence["FitTest"]) -> "FitTest":
@@ -56,7 +62,7 @@ class FitTest:
             worst = min(part.p_value for part in parts) * len(parts)
             totals = sum(part.chi2 for part in parts), sum(part.ndf for part in parts)
             comparison = Comparison(tables, *totals, min(worst, 1))
-        return cls(p_value, columns, comparison)
+        return cls(p_value, columns, comparison, [note for test in tests for note in test.notes])
 
 
 class Summary(ABC):
@@ -105,6 +111,15 @@ class Summary(ABC):
         None if the guesses are no function of events that was learnt.
         """
         return None
+
+    def gather(self, blocks: Sequence[Block], region: Region, recent: Sequence[Block]) -> Pool | None:
+        """The blocks to learn from."""
+        return Pool.gather(blocks, np.array([self.counted(block) for block in blocks]), region, recent)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What makes the sums that were learnt last unfit to be trusted, in plain words."""
+        return []
 
     def counted(self, block: Block) -> float:
         """How many of a block's events say anything."""
