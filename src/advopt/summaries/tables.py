@@ -162,7 +162,7 @@ class TableSummary(Summary):
         return FitTest(p_value, disagreeing(comparison), comparison, calls.notes())
 
     def _lenient(self, comparison: Comparison, noise: Tensor) -> float:
-        """The p-value if the data have the calls' correlations, under which chi-squared varies more."""
+        """The p-value if the data have the correlations of the calls, which widen the law of chi-squared."""
         calls, total = self._calls, self._stated() + noise
         sizes, errors = total.diagonal().sqrt(), self._independent[calls.used]
         factor = torch.linalg.cholesky(total / sizes.outer(sizes))
@@ -179,7 +179,7 @@ class TableSummary(Summary):
 
 
 def _independent_errors(tables: Histograms) -> Tensor:
-    """The part (k,) of the data's errors that their covariance shares with no other bin, less the theory's."""
+    """The part (k,) of the errors that no other bin shares, without the theory uncertainty."""
     errors = np.sqrt(tables.covariance.diagonal())
     alone = errors**2 / np.linalg.inv(tables.covariance / errors / errors[:, None]).diagonal()
     return (
@@ -204,7 +204,7 @@ def _aims(targets: Tensor, main: int, events: Tensor, pulls: Tensor) -> tuple[Te
 
 
 def _as_events(totals: Tensor, seen: Tensor, events: Tensor, noise: Tensor, loudness: Tensor) -> Sums:
-    """Sums whose sample is each call's sigma points: they have its mean, and one event's covariance."""
+    """With sigma points as the sample: they have the mean of a call, and the covariance of an event."""
     variances, axes = torch.linalg.eigh(noise)
     steps = (axes * (variances.clamp(min=0) * (len(noise) - 0.5)).sqrt()).T
     values = (totals / events[:, None])[:, None] + torch.cat([steps, -steps]) * loudness.sqrt()[:, None, None]
