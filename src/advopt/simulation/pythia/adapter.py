@@ -4,24 +4,27 @@ import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence, Sized
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 
 from advopt.data.samples import Samples
 from advopt.errors import InputError, SimulatorError, import_extra
 from advopt.simulation.calling import integer_seed
-from advopt.simulation.pythia import commands
+from advopt.simulation.pythia import commands, hepmc
 from advopt.simulation.pythia import settings as cards
+from advopt.simulation.pythia.history import graphs
 from advopt.simulation.pythia.particles import Particles
 from advopt.space import Choice, Params, Real, Space
 
 BATCH = 500  # events in memory at a time; larger batches lose more to page faults than they save in overhead
+HEPMC_BATCH = 200  # their text takes more memory than they do
 ATTEMPTS = 2.0  # tries per event; in its default mode `nextBatch` drops failed events silently
 PER_MILLIBARN = {"mb": 1.0, "nb": 1e6, "pb": 1e9, "fb": 1e12}
 # Pythia's estimate of a cross section is noisy, and from few events biased. So each call makes this many hard
 # processes for each of its events, and at least so many, without the showers that take the time.
 HARD_PER_EVENT, FEWEST_HARD = 10, 2000
+NO_FEATURES = "Pythia needs `features`, unless it is the generator of `advopt.Rivet`"
 
 
 class Pythia:
@@ -29,7 +32,7 @@ class Pythia:
 
     Args:
         features: A function from `Particles` to one row of features per event. A fitted parameter that it
-            names as an argument goes to it instead of to Pythia.
+            names as an argument goes to it instead of to Pythia. As the generator of `Rivet`, it needs none.
         settings: Fixed settings, by name or as the lines of a card. They override the card.
         card: A .cmnd file.
         cut: Whether `features` leaves out the events that fail a selection. `WithCut` says the same.
@@ -39,7 +42,7 @@ class Pythia:
 
     def __init__(
         self,
-        features: Callable[..., Any],
+        features: Callable[..., Any] | None = None,
         settings: Mapping[str, Any] | Sequence[str] = (),
         card: str | Path | None = None,
         cut: bool = False,
@@ -57,7 +60,7 @@ class Pythia:
             given = commands.parse([settings] if isinstance(settings, str) else settings)
         self.settings = commands.read_card(card, cards.share()) if card else []
         self.settings += commands.expanded(given, cards.share())
-        self._arguments = list(inspect.signature(features).parameters)[1:]
+        self._arguments = list(inspect.signature(features).parameters)[1:] if features else []
         cards.configured(self.settings)
 
     def identity(self) -> Any:
@@ -69,6 +72,11 @@ class Pythia:
 
     def check_space(self, space: Space) -> None:
         """Refuse names and values that Pythia would refuse, or would replace with its own."""
+        if self.features is None:
+            raise InputError(NO_FEATURES)
+        self.check_parameters(space)
+
+    def check_parameters(self, space: Space) -> None:
         for name, parameter in space.parameters.items():
             if name in self._arguments:
                 continue
@@ -103,6 +111,17 @@ class Pythia:
         scale = unit * self._millibarns(params, max(HARD_PER_EVENT * n, FEWEST_HARD), integer_seed(rng))
         return Samples(samples.values, scale * samples.event_weights, samples.columns)
 
+    def write_hepmc(self, params: Params, n: int, rng: np.random.Generator, stream: IO[bytes]) -> None:
+        """Write n whole events as HepMC3 text, with their weights and the cross section so far."""
+        pythia = self._start(params, seed=integer_seed(rng))
+        stream.write(hepmc.START)
+        for done in range(0, n, HEPMC_BATCH):
+            batch = pythia.nextBatch(min(HEPMC_BATCH, n - done), ATTEMPTS)
+            info, unit = pythia.infoPython(), PER_MILLIBARN["pb"]
+            cross_section = unit * info.sigmaGen(), unit * info.sigmaErr()
+            stream.write(hepmc.listing(graphs(batch, pythia.particleData), done + 1, cross_section))
+        stream.write(hepmc.END)
+
     def _millibarns(self, params: Params, events: int, seed: int) -> float:
         """The cross section of the hard process, over the mean weight of its events."""
         pythia = self._start(params, seed, ("PartonLevel:all", "off"))
@@ -113,6 +132,8 @@ class Pythia:
 
     def _measured(self, particles: Particles, weights: np.ndarray, arguments: Params) -> list[Samples]:
         """The events that `features` keeps, with Pythia's weights."""
+        if self.features is None:
+            raise InputError(NO_FEATURES)
         rows = self.features(particles, **arguments)
         columns = list(rows.values()) if isinstance(rows, Mapping) else [rows]
         if columns and all(isinstance(column, Sized) and not len(column) for column in columns):
