@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLER := tools/install.py pyproject.toml constraints.txt
 
-.PHONY: demo test lint
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+
+.PHONY: demo test lint rivet
 
 demo: .venv/.demo
 	@if $(BIN)/python -c "import pythia8mc" 2>/dev/null; then config=pythia_alphas; else config=xor; \
@@ -19,6 +21,14 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rivet brings its own Python, so it gets a folder of its own, of 2 GB. advopt finds it there.
+rivet: .rivet/.installed
+
+.rivet/.installed:
+	@test -n "$(CONDA)" || { echo "Rivet comes from conda-forge: install micromamba, mamba or conda first."; exit 1; }
+	"$(CONDA)" create --yes --prefix "$(CURDIR)/.rivet" --override-channels --channel conda-forge rivet=4.1.4
+	touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'advopt needs Python 3.11 or later: name one, as in make PYTHON=python3.13')"

@@ -67,7 +67,7 @@ def listing(graphs: Graphs, first: int, cross_section: tuple[float, float]) -> b
         _only(opens, _beside(b"V ", _integers(-vertex[opens]), b" 0 [")),
         _integers(numbers[entering]),
         np.where(closes, ord("]"), ord(",")).astype(np.uint8)[:, None],
-        _only(closes, _beside(place * graphs.positions.any(axis=1)[:, None], b"\n")),
+        _only(closes, _beside(place * np.any(graphs.positions, axis=1, keepdims=True), b"\n")),
     )
 
     counts = zip(np.bincount(event[opens], minlength=count).tolist(), sizes.tolist(), strict=True)
@@ -130,7 +130,9 @@ def _reals(values: np.ndarray) -> np.ndarray:
     zero = sizes < SMALLEST
     exponents = np.floor(np.log10(np.where(zero, 1, sizes))).astype(np.int64) - (DIGITS - 1)
     mantissas = np.minimum(np.rint(sizes / 10.0**exponents), 10**DIGITS - 1).astype(np.int64)
-    text = _beside(_signs(values), _digits(mantissas, DIGITS), b"e", _signs(exponents), _digits(abs(exponents), 2))
+    text = _beside(
+        _signs(values), _digits(mantissas, DIGITS), b"e", _signs(exponents), _digits(abs(exponents), 2)
+    )
     text[zero] = 0
     text[zero, 0] = ord("0")
     return text

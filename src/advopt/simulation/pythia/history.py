@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from advopt.errors import SimulatorError, import_extra
+from advopt.errors import InputError, SimulatorError, import_extra
 from advopt.simulation.pythia.hepmc import Graphs
 
 SYSTEM, BEAM = 11, 12  # Pythia's status codes, without their sign
@@ -19,6 +19,8 @@ def graphs(batch: Any, particle_data: Any) -> Graphs:
     """Read what `Pythia.nextBatch` returns."""
     awkward = import_extra("awkward", "pythia")
     sizes = awkward.num(batch.prt).to_numpy()
+    if not sizes.all():
+        raise InputError("Pythia's events are empty; leave PartonLevel:all on, and switch off its parts")
     flat = awkward.flatten(batch.prt)
     event = np.repeat(np.arange(len(sizes)), sizes)
     start = (np.cumsum(sizes) - sizes)[event]
@@ -43,7 +45,9 @@ def graphs(batch: Any, particle_data: Any) -> Graphs:
     placed = np.flatnonzero(produced.any(axis=1) & (origin > 0))[::-1]  # so that the first child decides
     positions[passed[origin[placed]] - 1] = produced[placed]
 
-    momenta = np.column_stack([*(flat["p"][name].to_numpy() for name in ("px", "py", "pz", "e")), flat["m"].to_numpy()])
+    momenta = np.column_stack(
+        [*(flat["p"][name].to_numpy() for name in ("px", "py", "pz", "e")), flat["m"].to_numpy()]
+    )
     if not (np.isfinite(momenta).all() and np.isfinite(positions).all()):
         raise SimulatorError("Pythia gave a particle whose momentum or position is not a number")
     partons = np.column_stack([batch.info[name].to_numpy() for name in PARTONS])
@@ -78,6 +82,8 @@ def _links(
 def _statuses(code: np.ndarray, status: np.ndarray, daughter: np.ndarray, particle_data: Any) -> np.ndarray:
     """See `Particle::statusHepMC`. A hadron that is only copied has not decayed."""
     kinds, kind = np.unique(code, return_inverse=True)
-    decays = np.array([abs(one) in (MUON, TAU) or particle_data.isHadron(one) for one in kinds.tolist()])[kind]
+    decays = np.array([abs(one) in (MUON, TAU) or particle_data.isHadron(one) for one in kinds.tolist()])[
+        kind
+    ]
     decayed = decays & (code[daughter] != code) & np.isin(np.abs(status[daughter]), DECAY_PRODUCTS)
     return np.select([status > 0, status == -BEAM, decayed], [FINAL, INCOMING, DECAYED], -status)

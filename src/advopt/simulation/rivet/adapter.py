@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -35,9 +34,13 @@ class Rivet:
         program: The `rivet` to run. By default the one on PATH, or else the one that `make rivet` installed.
     """
 
-    def __init__(self, generator: Pythia | Program, analyses: Sequence[str], program: str | None = None) -> None:
+    def __init__(
+        self, generator: Pythia | Program, analyses: Sequence[str], program: str | None = None
+    ) -> None:
         if not isinstance(generator, Pythia | Program):
-            raise InputError(f"Rivet's generator is a Pythia, or a Program that writes HepMC; got {generator!r}")
+            raise InputError(
+                f"Rivet's generator is a Pythia, or a Program that writes HepMC; got {generator!r}"
+            )
         if isinstance(generator, Pythia) and generator.cut:
             raise InputError("Rivet sees all of Pythia's events and makes its own cuts; leave `cut` out")
         self.generator, self.analyses = generator, _checked(analyses)
@@ -79,7 +82,9 @@ class Rivet:
         """
         files = [file for name in self._names if (file := self.installation.reference(name))]
         if not files:
-            raise InputError(f"Rivet has no reference data for {self._names}; for your own, set RIVET_REF_PATH")
+            raise InputError(
+                f"Rivet has no reference data for {self._names}; for your own, set RIVET_REF_PATH"
+            )
         found: list[Any] = chosen(files, [tables] if isinstance(tables, str) else tables, cache(self._filled))
         return HistogramFile(tables=found, **options).read()
 
@@ -87,7 +92,9 @@ class Rivet:
         if not isinstance(self.generator, Pythia):
             return None
         tables = self._trial({}, TRIAL_EVENTS)
-        return {re.sub(":[^/]*", "", path, count=1) for path, t in tables.items() if np.nan_to_num(t.values).any()}
+        return {
+            re.sub(":[^/]*", "", path, count=1) for path, t in tables.items() if np.nan_to_num(t.values).any()
+        }
 
     def _trial(self, params: Params, n: int) -> dict[str, Tabulated]:
         try:
@@ -96,7 +103,9 @@ class Rivet:
             raise InputError(str(error)) from None
 
     def _tables(self, params: Params, n: int, rng: np.random.Generator) -> dict[str, Tabulated]:
-        seed = integer_seed(rng)
+        seed = integer_seed(
+            rng.spawn(1)[0]
+        )  # so that the generator makes the events that it would make alone
         with analysed(self.installation, self.analyses, partial(self._write, params, n, rng), seed) as path:
             tables, events = read_output(path)
         # Rivet takes a stream that breaks off for one that has ended.

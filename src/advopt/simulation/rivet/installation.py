@@ -36,7 +36,7 @@ class Installation:
     @classmethod
     def find(cls, program: str | Path | None = None) -> "Installation":
         """The one that is named; or else the one on PATH; or else the one that `make rivet` installed."""
-        candidates = [Path(program).expanduser()] if program else ["rivet", CHECKOUT]
+        candidates = [str(Path(program).expanduser())] if program else ["rivet", str(CHECKOUT)]
         if found := next(filter(None, map(shutil.which, candidates)), None):
             return cls(Path(found).resolve())
         if program:
@@ -69,7 +69,9 @@ class Installation:
         folders = [*_folders("ANALYSIS"), *sorted(self.prefix.glob("lib*/Rivet"))]
         libraries = (path for folder in folders for path in sorted(folder.glob("Rivet*.so")))
         narrow = Installation(self.program, tuple(path for path in libraries if _mentions(path, analyses)))
-        possible = narrow.libraries and PLUGINS not in os.environ and " " not in "".join(map(str, narrow.libraries))
+        possible = (
+            narrow.libraries and PLUGINS not in os.environ and " " not in "".join(map(str, narrow.libraries))
+        )
         for installation in [narrow, self] if possible else [self]:
             known = installation._ask("--list-analyses", "--quiet", "--no-detex").split()
             if not (missing := [name for name in analyses if name not in known]):
@@ -102,7 +104,9 @@ def _answer(command: tuple[str, ...], environment: tuple[tuple[str, str], ...]) 
     except OSError as error:
         raise MissingExtraError(f"{command[0]} does not run: {error.strerror}. {REMEDY}") from None
     if done.returncode:
-        raise MissingExtraError(f"{command[0]} does not run: {' '.join(done.stderr.split())[-300:]}. {REMEDY}")
+        raise MissingExtraError(
+            f"{command[0]} does not run: {' '.join(done.stderr.split())[-300:]}. {REMEDY}"
+        )
     return done.stdout
 
 

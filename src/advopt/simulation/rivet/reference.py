@@ -16,7 +16,9 @@ Wanted = str | Mapping[str, Any] | Table
 NAMED = 5  # tables in a message
 
 
-def chosen(files: Sequence[Path], wanted: Sequence[Wanted], filled: Callable[[], Collection[str] | None]) -> list[dict[str, Any]]:
+def chosen(
+    files: Sequence[Path], wanted: Sequence[Wanted], filled: Callable[[], Collection[str] | None]
+) -> list[dict[str, Any]]:
     """The fields of each `Table` that is meant. Of two entries for one table, the later counts.
 
     Args:
