@@ -34,6 +34,8 @@ class Rivet:
         program: The `rivet` to run. By default the one on PATH, or else the one that `make rivet` installed.
     """
 
+    returns_tables = True
+
     def __init__(
         self, generator: Pythia | Program, analyses: Sequence[str], program: str | None = None
     ) -> None:
@@ -65,11 +67,15 @@ class Rivet:
             raise InputError(f"{unread} would go to Pythia's `features`, which Rivet does not use")
         self._trial(space.rows(space.repair(space.snap(np.full((1, len(space)), 0.5))))[0], 1)
 
-    def __call__(self, params: Params, n: int, rng: np.random.Generator) -> Histograms:
+    def __call__(self, params: Params, n: int, rng: np.random.Generator) -> Histograms | dict[str, Tabulated]:
+        """If `Histograms` cannot hold all of Rivet's tables, they come as a dict, which a fit takes too."""
         tables = self._tables(params, n, rng)
-        return Histograms(
-            [Histogram(path, t.edges, t.values, t.errors, density=t.density) for path, t in tables.items()]
-        )
+        try:
+            return Histograms(
+                [Histogram(path, t.edges, t.values, t.errors, density=t.density) for path, t in tables.items()]
+            )
+        except InputError:  # too many bins, or odd ones, in tables that the fit may not even use
+            return tables
 
     def reference(self, tables: Sequence[Wanted] = ("*",), **options: Any) -> Histograms:
         """The analyses' measurements, as the observed data of a fit.
