@@ -72,7 +72,10 @@ class Rivet:
         tables = self._tables(params, n, rng)
         try:
             return Histograms(
-                [Histogram(path, t.edges, t.values, t.errors, density=t.density) for path, t in tables.items()]
+                [
+                    Histogram(path, t.edges, t.values, t.errors, density=t.density)
+                    for path, t in tables.items()
+                ]
             )
         except InputError:  # too many bins, or odd ones, in tables that the fit may not even use
             return tables
