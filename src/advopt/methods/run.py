@@ -324,4 +324,5 @@ class PooledRun:
             comparison=test.comparison,
             posterior=replace(posterior, statistics=recorded(scores)),
             channels=channels,
+            cheap_events=source.cheap,
         )

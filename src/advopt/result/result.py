@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from advopt.divergence.neural.discriminator import Discriminator
 
 RESULT = "result.json"
-FORMAT_VERSION = 3  # format 2 lacks `posterior`, and format 1 also `comparison` and `ranges`
+FORMAT_VERSION = 4  # each has only added fields, whose defaults serve the earlier ones
 ONE_SIGMA = math.erf(0.5**0.5)
 
 
@@ -72,6 +72,7 @@ class Result:
         ranges: The bounds within which each real parameter was fitted.
         posterior: What `sample`, `mode`, `interval`, `profile` and the other methods answer from.
         channels: In a fit to channels, each one's data beside its processes.
+        cheap_events: Those that `Staged` simulators were asked to generate, with the ones they detected.
     """
 
     params: dict[str, Any]
@@ -88,6 +89,7 @@ class Result:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     posterior: Posterior | None = None
     channels: list[Yields] = field(default_factory=list)
+    cheap_events: int = 0
 
     def sample(self, n: int, seed: int = 0) -> "DataFrame":
         """Draws from the posterior, one per row. A few thousand are kept, so more than that repeat."""
@@ -235,7 +237,8 @@ class Result:
                 *([repr(self.comparison), ""] if self.comparison else []),
                 *([*self._channels(), ""] if self.channels else []),
                 f"fit test  p = {self.p_value:.2g}",
-                f"cost      {self.events:,} simulated events",
+                f"cost      {self.events:,} simulated events"
+                + f", and {self.cheap_events:,} cheap ones" * bool(self.cheap_events),
                 f"limit     {self.limit}",
                 f"verdict   {'valid' if self.valid else 'NOT VALID: do not trust these numbers'}",
                 *(f"  - {flag}" for flag in self.flags),

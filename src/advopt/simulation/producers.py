@@ -45,6 +45,11 @@ class Producer:
     _singly: bool = field(default=False, init=False)
     _tabulated: bool | None = field(default=None, init=False)
 
+    @property
+    def cheap(self) -> int:
+        """How many cheap events it makes for each that the budget counts."""
+        return self.simulator.cheap if self.staged and isinstance(self.simulator, Staged) else 0
+
     def caller(self, like: Samples | None = None) -> Simulator:
         """What to call for new events, or to repeat the call that gave these."""
         staged = self.staged if like is None else isinstance(like, Detected)

@@ -100,7 +100,7 @@ class EventSource:
     Attributes:
         reused: How many of the first blocks came from elsewhere, free of charge.
         held_back: Rounds that `simulate` refuses to use up, for a later stage.
-        calls: Made so far, with retries.
+        calls, cheap: The calls, and the cheap events of `Staged` simulators, so far and with retries.
         seconds: Spent waiting for the simulator.
     """
 
@@ -130,7 +130,7 @@ class EventSource:
         )
         self.blocks: list[Block] = []
         self.failures: list[Failure] = []
-        self.rounds = self.spent = self.reused = self.held_back = self.calls = 0
+        self.rounds = self.spent = self.reused = self.held_back = self.calls = self.cheap = 0
         self._pace = Pace(0 if self.policy.calls else budget)
         self._streaks = [0] * len(self.producers)
         self._next_block = 0  # a damaged store may have lost some numbers, whose seeds are then left unused
@@ -288,6 +288,7 @@ class EventSource:
             r.size for r, outcome in zip(requests, outcomes, strict=True) if outcome is not None
         )
         self.calls += len(requests)
+        self.cheap += sum(r.size * self.producers[r.owner].cheap for r in requests)
         self._pace.begin()
         start = time.perf_counter()
         for index, outcome in self.workers.run(call, calls, self.policy.timeout) if calls else ():
