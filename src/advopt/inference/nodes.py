@@ -66,7 +66,7 @@ def refined(
         nodes = torch.cat([centre[None], *(cloud[rng.permutation(len(cloud))[:each]] for cloud in clouds)])
         turns = int(weighed * count * len(nodes) / work) + 1
         integrals = Integrals.of(part, observation.features, observation.width, nodes, weighed, turns, rng)
-        integrals = controlled_integrals(part, integrals, observation.features, centre)
+        integrals = controlled_integrals(part, integrals, observation.features, observation.smooth, centre)
         template = Template(part, integrals, nodes, region, lesson, uses)
         rate = float(total / template.masses if total else part.rates(centre[None]))
         if rate * template.error > ROUGH and 3 * len(nodes) < MOST_NODES:

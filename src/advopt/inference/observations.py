@@ -13,6 +13,7 @@ from advopt.data.samples import Samples
 from advopt.inference.yields import Readout
 from advopt.summaries.bins import disagreeing
 from advopt.summaries.cells import Cells
+from advopt.summaries.staged.tables import moments
 from advopt.summaries.statistic import FOLDS
 from advopt.summaries.summary import FitTest
 from advopt.summaries.sums import TRUSTED_EVENTS
@@ -38,6 +39,11 @@ class Observation(ABC):
     @abstractmethod
     def features(self, samples: Samples, folds: np.ndarray) -> Tensor:
         """Shape (n, m). The last is one."""
+
+    @property
+    @abstractmethod
+    def smooth(self) -> Tensor:
+        """A few combinations (m, r) of the features that are smooth functions of an event."""
 
     @abstractmethod
     def covariance(self, sums: Tensor, spread: Tensor) -> Tensor:
@@ -81,6 +87,11 @@ class ObservedEvents(Observation):
 
     def features(self, samples: Samples, folds: np.ndarray) -> Tensor:
         return self.cells(samples, folds)
+
+    @property
+    def smooth(self) -> Tensor:
+        """The statistic, as far as its cell and remainders tell it; and the count."""
+        return torch.block_diag(torch.cat([self.cells.centres, self.cells.colouring]), torch.ones(1, 1))
 
     def covariance(self, sums: Tensor, spread: Tensor) -> Tensor:
         """From the simulation, as in a likelihood; from the data, as far as they are many."""
@@ -126,6 +137,10 @@ class ObservedTables(Observation):
 
     def features(self, samples: Samples, folds: np.ndarray) -> Tensor:
         return pad(torch.from_numpy(self.tables.counts(samples)).double(), (0, 1), value=1)
+
+    @property
+    def smooth(self) -> Tensor:
+        return torch.block_diag(moments(self.tables), torch.ones(1, 1))
 
     def covariance(self, sums: Tensor, spread: Tensor) -> Tensor:
         expected = self._whole.unrotated(sums).clamp(min=1).numpy()

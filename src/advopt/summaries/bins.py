@@ -22,6 +22,8 @@ from advopt.data.samples import Samples
 from advopt.simulation.source import Block
 from advopt.summaries.pool import Pool, sampled, standardized
 from advopt.summaries.shrinkage import shrink
+from advopt.summaries.staged.control import Control
+from advopt.summaries.staged.tables import moments
 from advopt.summaries.summary import MIN_SIGN, AtFit, FitTest, Summary, third_moments
 from advopt.summaries.sums import Sums
 
@@ -152,6 +154,9 @@ class BinSummary(Summary):
         combinations = [
             self._combinations(folds != fold, self._gram - gram, targets) for fold, gram in enumerate(grams)
         ]
+        if Control(pool.blocks):  # more guesses to choose from, which no fold has to learn
+            smooth = moments(self.observed) / residuals.scales[:, None]
+            combinations = [torch.cat([part, smooth], dim=1) for part in combinations]
         self._mean = torch.stack(combinations).mean(0)
         maps = [residuals.pulled_back(part, self.values) / sign for part in (*combinations, self._mean)]
         totals = torch.stack([signed @ part for part in maps])

@@ -34,16 +34,19 @@ class Cells:
         scales: Shape (q, c): picks the outputs that were learnt, and scales them by how much they matter.
         centres: Of the cells, shape (b, c).
         whitening: Shape (c, k): gives the remainders unit variance.
+        colouring: Shape (k, c): from the remainders back to what the cell leaves of the outputs.
     """
 
     statistic: Statistic | None
     scales: Tensor
     centres: Tensor
     whitening: Tensor
+    colouring: Tensor
 
     @classmethod
     def single(cls) -> "Cells":
-        return cls(None, torch.zeros(0, 0).double(), torch.zeros(1, 0).double(), torch.zeros(0, 0).double())
+        nothing = torch.zeros(0, 0).double()
+        return cls(None, nothing, torch.zeros(1, 0).double(), nothing, nothing)
 
     @classmethod
     def learn(
@@ -92,13 +95,14 @@ class Cells:
             _whitening(spread / (deviations := (shares @ spread.square()).sqrt()), shares)
             / deviations[:, None]
         )
-        left = (values - centres[torch.cdist(values, centres).argmin(1)]) @ unit
+        offsets = values - centres[torch.cdist(values, centres).argmin(1)]
+        left = offsets @ unit
         whitening = _whitening(left, shares)
         # A remainder that says next to nothing would only add the noise of its slopes.
         turn, slopes, _ = torch.linalg.svd((left @ whitening).T * shares @ ratios, full_matrices=False)
-        return cls(
-            statistic, scales, centres, unit @ whitening @ turn[:, observed * slopes**2 > TELLING]
-        ), metrics
+        whitening = unit @ whitening @ turn[:, observed * slopes**2 > TELLING]
+        colouring = (offsets @ whitening).T * shares @ offsets
+        return cls(statistic, scales, centres, whitening, colouring), metrics
 
     def __len__(self) -> int:
         return len(self.centres) + self.whitening.shape[1] + 1

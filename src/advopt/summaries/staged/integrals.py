@@ -2,23 +2,17 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from advopt.divergence.scaling import Scaler, in_chunks
-from advopt.summaries.bases import bases
 from advopt.summaries.generated import Generated
 from advopt.summaries.integrals import Features, Integrals
 
-COMBINATIONS = 12  # of the features
-LOOSENESS = 1e-3  # of a feature's variance. Combinations that vary less are not sought
-
 
 def controlled_integrals(
-    part: Generated, integrals: Integrals, features: Features, node: Tensor
+    part: Generated, integrals: Integrals, features: Features, smooth: Tensor, node: Tensor
 ) -> Integrals:
-    """The other nodes' sums move as those of the first one do."""
+    """With the combinations (m, r) of the features to learn. The other nodes' sums move as those of the first one do."""
     if not (control := part.control):
         return integrals
     seen, rows = part.view.at(node, part.events)
@@ -27,11 +21,11 @@ def controlled_integrals(
     y, blocks = control.by_parent(terms), control.blocks
     if not y.any():
         return integrals
-    aims = torch.column_stack([y @ _predictable(y, control.generated), y[:, -1].abs()])
+    aims = torch.column_stack([y @ smooth, y[:, -1].abs()])
     scales, coordinates = torch.ones(len(control.paired)).double(), torch.zeros(len(control.paired), 0)
     if part.pool:
         scales, coordinates = part.scale(part.pool.points) if part.scale else scales, part.pool.coordinates
-    shifts = (control(aims, scales, coordinates) - aims)[:, :-1]
+    shifts = (control(aims, scales, coordinates) - aims)[:, :-1] / aims[:, :-1].norm(dim=0).clamp(min=1e-300)
 
     def within(values: Tensor) -> Tensor:
         means = values.new_zeros(len(scales), values.shape[1]).index_add_(0, blocks, values)
@@ -50,23 +44,3 @@ def controlled_integrals(
     return replace(
         integrals, sums=sums, controlled=after, inflation=gain.clamp(min=1).where(~control.paired, 1)
     )
-
-
-def _predictable(y: Tensor, generated: np.ndarray) -> Tensor:
-    """The combinations (m, r) of y (n, m) that the generated events tell best: canonical correlations."""
-    scaled = in_chunks(Scaler.fit(generated), generated)
-    known = bases(scaled, y[:, :1].float(), torch.ones(len(y)))[:2]
-    first, second = torch.cat([in_chunks(basis, scaled) for basis in known], dim=1).double(), y
-    first, second = (values - values.mean(0) for values in (first, second))
-    whitenings = [*map(_whitening, (first, second))]
-    turn = torch.linalg.svd((first @ whitenings[0]).T @ (second @ whitenings[1]), full_matrices=False).Vh
-    return whitenings[1] @ turn[:COMBINATIONS].T
-
-
-def _whitening(values: Tensor) -> Tensor:
-    """With few rows, it leans towards that of uncorrelated columns."""
-    sizes = values.norm(dim=0)
-    units = (1 / sizes).where(sizes > 1e-9 * sizes.max(), 0)
-    gram = (values * units).T @ (values * units)
-    floor = (LOOSENESS + len(gram) / len(values)) * torch.eye(len(gram))
-    return units[:, None] * torch.linalg.cholesky(gram + floor).inverse().T
