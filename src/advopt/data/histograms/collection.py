@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from advopt.data import lists
-from advopt.data.histograms.comparison import Comparison, TableComparison, pearson_test
+from advopt.data.histograms.comparison import Comparison, TableComparison, pearson_test, rescaled
 from advopt.data.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
 from advopt.data.histograms.table import FILLED, Histogram, check_size
 from advopt.data.means import weighted_mean
@@ -247,7 +247,11 @@ class Histograms:
         sizes, measured = entries or (np.zeros(len(self)), prediction)
         expected, filled = self.pooled(prediction, sizes), measured > 0
         gains = np.sqrt(np.divide(expected, measured, out=np.ones(len(self)), where=filled & (sizes > 0)))
-        noise = covariance * gains * gains[:, None] + np.diag(~filled * sizes * expected)
+        noise = rescaled(covariance, gains) + np.diag(~filled * sizes * expected)
+        for table, bins in self._parts():  # what belongs in a shape's empty bins has gone into its others
+            if table.normalization == "area" and sizes[bins].any():
+                moved = (expected[bins] * ~filled[bins]) @ table.divisors / table.area
+                noise[bins, bins] += moved**2 * np.outer(prediction[bins], prediction[bins])
         total, residuals = self.covariance_at(expected) + noise, self.values - prediction
         # One entry where a small fraction is expected must not decide the test.
         floors = np.maximum(np.maximum(self.poisson, sizes**2) - total.diagonal(), 0)
@@ -268,8 +272,10 @@ class Histograms:
             for table, bins in self._parts()
         ]
         used, ndf = self.weights > 0, self.freedom - int(fitted)
-        kurtosis = expected * (self.poisson + sizes**3)
-        test = pearson_test(residuals[used], total[np.ix_(used, used)], floors[used], kurtosis[used], ndf)
+        kurtosis, own = (expected * (self.poisson + sizes**power) for power in (3, 1))
+        test = pearson_test(
+            residuals[used], total[np.ix_(used, used)], floors[used], kurtosis[used], ndf, own[used]
+        )
         return Comparison(tables, test[0], ndf, test[1])
 
     def compare_events(self, events: Any, weights: Any = None, fitted: int = 0) -> Comparison:

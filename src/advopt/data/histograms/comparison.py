@@ -86,8 +86,29 @@ class Comparison:
         return cls(**restored)
 
 
+def rescaled(covariance: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """With each bin's error about `gains` times as large.
+
+    Combinations that hardly vary, such as a shape's total, stay what they are. Plain scaling would turn them
+    a little, and the residuals along the turned ones would look impossible.
+    """
+    if (gains == 1).all():
+        return covariance
+    errors = np.sqrt(covariance.diagonal().clip(min=0))
+    units = np.divide(1, errors, out=np.zeros_like(errors), where=errors > 0)
+    values, axes = np.linalg.eigh(covariance * units * units[:, None])
+    narrow, wide = (axes * np.sqrt(part) @ axes.T for part in (values.clip(0, 1), values.clip(min=1)))
+    root = errors[:, None] * narrow * gains @ wide
+    return root @ root.T
+
+
 def pearson_test(
-    residuals: np.ndarray, covariance: np.ndarray, floors: np.ndarray, kurtosis: np.ndarray, ndf: int
+    residuals: np.ndarray,
+    covariance: np.ndarray,
+    floors: np.ndarray,
+    kurtosis: np.ndarray,
+    ndf: int,
+    own: np.ndarray | float = 0.0,
 ) -> tuple[float, float]:
     """Chi-squared, and the probability of a larger one.
 
@@ -97,14 +118,14 @@ def pearson_test(
     Args:
         floors: The part (k,) of the covariance's diagonal that was added to the true one.
         kurtosis: The residuals' fourth cumulants (k,).
+        own: The variances (k,) of their entries. An exact total makes no single entry count for more.
     """
     errors = np.sqrt(covariance.diagonal())  # bins can differ by many orders of magnitude
     inverse, pulls = np.linalg.inv(covariance / errors / errors[:, None]), residuals / errors
     chi2, lost = float(pulls @ inverse @ pulls), inverse * (floors / errors**2)
     mean = ndf - lost.trace()
-    variance = 2 * (mean - lost.trace() + (lost * lost.T).sum()) + inverse.diagonal() ** 2 @ (
-        kurtosis / errors**4
-    )
+    alone = np.maximum(errors**2 / inverse.diagonal(), own)
+    variance = 2 * (mean - lost.trace() + (lost * lost.T).sum()) + (kurtosis / alone / alone).sum()
     if min(mean, variance) <= 0:
         return chi2, float(chdtrc(ndf, chi2)) if ndf > 0 else 1.0
     return chi2, float(chdtrc(2 * mean**2 / variance, chi2 * 2 * mean / variance))

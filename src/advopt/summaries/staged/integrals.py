@@ -12,7 +12,7 @@ from advopt.summaries.integrals import Features, Integrals
 def controlled_integrals(
     part: Generated, integrals: Integrals, features: Features, smooth: Tensor, node: Tensor
 ) -> Integrals:
-    """With the combinations (m, r) of the features to learn. The other nodes' sums move as those of the first one do."""
+    """`smooth` are the combinations (m, r) of the features. All nodes' sums move as the first one's do."""
     if not (control := part.control):
         return integrals
     seen, rows = part.view.at(node, part.events)
