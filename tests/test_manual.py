@@ -26,6 +26,7 @@ PROGRAMS = [
     "particles.md",
     "pythia.md",
     "sketching.md",
+    "structure.md",
 ]
 COMMANDS = {"fit": "fit", "loss": "minimize", "sketch": "minimize", "parameter": "scan", "families": "scan"}
 
