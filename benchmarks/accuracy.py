@@ -14,7 +14,7 @@ from problems import DEVELOPMENT, HARD, HELD_OUT, PROBLEMS, PROTOCOL
 import advopt
 
 GROUPS = {"headline": PROTOCOL, "development": DEVELOPMENT, "hard": HARD, "held-out": HELD_OUT}
-FIRST_SEED = 6000  # lower seeds were used while designing
+FIRST_SEED = 9000  # lower seeds were used while designing
 SEEDS = {"xor": 40, "swiss-roll": 40, "alphas": 10, "alignment": 10, "twenty": 3, "million": 5}
 SEEDS |= dict.fromkeys(HARD, 20) | {"steady": 100, "after-bayesian": 40, "edges": 40, "g-and-k": 40}
 USUAL_SEEDS = 10

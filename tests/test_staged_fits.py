@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 import torch
-from chance import SIGMAS, assert_found, assert_standard, generator
+from chance import SIGMAS, assert_found, assert_standard, flagged, generator
 
 from advopt import Bayesian, Channel, Histogram, Process, Result, Samples, Staged, calibrate
 from advopt.cli import main
@@ -135,6 +135,16 @@ def test_a_silent_cut_is_traced_and_workers_and_a_restart_change_nothing(tmp_pat
     assert_gains(fitted(**options, budget=0, reuse=[tmp_path]))
     with pytest.raises(StoreError, match="different simulator"):
         fitted(observed=options["observed"], directory=tmp_path)
+
+
+@pytest.mark.parametrize("fault", ["fixed seed", "library"])
+def test_a_generator_that_repeats_itself_is_flagged(fault):
+    def first(params, n, rng):
+        noise = generator(2).normal(size=n) if fault == "fixed seed" else rng.choice(DATA[:2000] - 1, n) / 2
+        return params["theta"] + 2 * noise
+
+    result = fitted(first, lambda p, z, rng: rng.normal(z, 1), DATA[:5000])
+    assert flagged(result, "repeated events") and not result.valid
 
 
 def test_another_method_makes_no_cheap_events():

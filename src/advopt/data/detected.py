@@ -15,14 +15,23 @@ class Detected(Samples):
     Attributes:
         cheap: Shape (n, c, ...): each event that it was given, followed by c − 1 others that it was not.
         cheap_weights: Shape (n, c), or None for ones.
+        positions: Shape (n, c): where each was in the generator's output.
         parents: For each event that is left, which of the n it came from; None if that is not known.
         singly: Whether the detector was given one event at a time.
     """
 
     cheap: np.ndarray
     cheap_weights: np.ndarray | None = None
+    positions: np.ndarray
     parents: np.ndarray | None = None
     singly: bool = False
+
+    @property
+    def in_order(self) -> Samples:
+        """All cheap events, as the generator gave them."""
+        return Samples(
+            self.cheap.reshape(self.positions.size, *self.cheap.shape[2:])[self.positions.argsort(None)]
+        )
 
     @property
     def companion_weights(self) -> np.ndarray:

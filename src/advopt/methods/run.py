@@ -302,6 +302,9 @@ class PooledRun:
             for owner in learner.owners:
                 if parts := [part for block in near[owner] if (part := learner.read(block))]:
                     repeats.update(repetition_flags(parts, learner.table))
+        for blocks in near:  # a detector would hide a generator's repeats
+            if parts := [part for b in blocks if b.stages is not None and (part := b.stages.in_order)]:
+                repeats.update(repetition_flags(parts, lambda samples: samples.flat))
         test, channels = self.describe(tests, near, estimate, mode)
         slopes = Slopes(estimate)
         scores = [learner.score(slopes) if slopes.names else None for learner in self.learners]

@@ -75,7 +75,8 @@ class Staged:
         output = self.generate(told, asked, rng)
         generated = _accepted("generate", output, asked, getattr(self.generate, "cut", False) is True)
         if not generated:
-            return Detected(generated.values, cheap=np.zeros((0, 1)), parents=np.zeros(0, int))
+            none = np.zeros((0, 1), int)
+            return Detected(generated.values, cheap=none, positions=none, parents=none[:, 0])
         given, numbers = min(n, len(generated)), described(generated)
         each = max(min(len(generated) // given, MAX_CHEAP // (given * numbers[0].size)), 1)
         rows = rng.permutation(len(generated))[: given * each].reshape(given, each)
@@ -103,6 +104,7 @@ class Staged:
             events.columns,
             cheap=numbers[rows],
             cheap_weights=None if (weights == 1).all() else weights,
+            positions=rows.astype(np.min_scalar_type(len(generated))),
             parents=parents,
             singly=singly,
         )

@@ -342,5 +342,7 @@ def load_samples(file: IO[bytes] | Path) -> Samples:
         events = arrays["values"], arrays.get("weights"), columns
         if "cheap" not in arrays:
             return Samples(*events)
-        stages: dict[str, Any] = {name: arrays.get(name) for name in ("cheap", "cheap_weights", "parents")}
+        stages: dict[str, Any] = {
+            name: arrays.get(name) for name in ("cheap", "cheap_weights", "positions", "parents")
+        }
         return Detected(*events, **stages, singly=bool(arrays["singly"]))
