@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from advopt.search.distributions import SearchDistribution as SearchDistribution
     from advopt.simulation.calling import WithCut as WithCut
     from advopt.simulation.cluster import Dask as Dask
+    from advopt.simulation.professor.runs import ProfessorRuns as ProfessorRuns
+    from advopt.simulation.professor.weights import professor_weights as professor_weights
     from advopt.simulation.program import Files as Files
     from advopt.simulation.program import Program as Program
     from advopt.simulation.pseudodata import pseudo_data as pseudo_data
@@ -78,6 +80,8 @@ _HOMES = {
     "Staged": "simulation.staged",
     "Dask": "simulation.cluster",
     "Simulated": "simulation.reuse",
+    "ProfessorRuns": "simulation.professor.runs",
+    "professor_weights": "simulation.professor.weights",
     "calibrate": "calibration",
     "Process": "analysis.process",
     "Channel": "analysis.channel",

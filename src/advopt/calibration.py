@@ -29,8 +29,10 @@ from advopt.result import Observer, Result, Step
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.producers import Producer
+from advopt.simulation.professor.runs import ProfessorRuns
+from advopt.simulation.program import Files
 from advopt.simulation.repeats import UNCONFIRMED, Check, check_store
-from advopt.simulation.reuse import Simulated, check_reused, reusable_blocks
+from advopt.simulation.reuse import Simulated, Sources, check_reused, reusable_blocks
 from advopt.simulation.runs import RESULT, RunDirectory
 from advopt.simulation.source import EventSource, Policy
 from advopt.simulation.tables import content
@@ -53,7 +55,7 @@ def calibrate(
     weights: Any = None,
     workers: int = 1,
     directory: str | Path | None = None,
-    reuse: Sequence[str | Path | Simulated] = (),
+    reuse: Sequence[str | Path | Simulated | ProfessorRuns] = (),
     check: bool = True,
     retries: int = 1,
     timeout: float | None = None,
@@ -68,7 +70,8 @@ def calibrate(
     """Fit a simulator's parameters to observed events, or to measured histograms.
 
     Args:
-        simulator: `simulate(params, n, rng)`, returning n events as an array, tensor, data frame or Samples.
+        simulator: `simulate(params, n, rng)`, returning n events as an array, tensor, data frame or Samples,
+            or the `Histograms` that they fill. With `reuse` and a budget of 0, there need be none.
         observed: The real events, in any of those forms; or `Histograms`.
         space: Each parameter's range: `(low, high)`, `Real`, `Integer` or `Choice`; or a number, to fix it.
         channels: Instead of `simulator` and `observed`: data sets, each with the processes that add up to it.
@@ -82,7 +85,7 @@ def calibrate(
         workers: Processes that simulate; 1 means this one. The result does not depend on it.
         directory: Where to keep the events, TensorBoard logs and result. The same call continues a run that
             is there. By default, nothing is written.
-        reuse: Earlier run directories, and `Simulated` files, whose events are used free of charge.
+        reuse: Earlier run directories, `Simulated` files and `ProfessorRuns`, which are used free of charge.
         check: Before stored events or a stored result are used, repeat one of their calls, outside the
             budget, and refuse them if the simulator has changed. The result's flags report it.
         retries: How often a failed call is repeated. Repeats are charged to the budget.
@@ -97,6 +100,8 @@ def calibrate(
     """
     policy = Policy(retries, timeout, (cluster or Workers()).jobs if jobs is None else jobs, rounds, calls)
     parameters = Space(space or {}, constraint)
+    if simulator is None and channels is None and reuse:
+        simulator, budget = refitting(reuse, budget), 0
     data, producers = declared(parameters, simulator, observed, weights, channels)
     analysis = data if isinstance(data, Analysis) else None
     _, budget, seed, method = check_settings(parameters, budget, seed, method, reuse, analysis)
@@ -113,7 +118,8 @@ def calibrate(
     options = TrainerOptions(trainer, logged=directory is not None and watched)
     for producer in producers:
         producer.staged = isinstance(method, Pooled)  # other methods have no use for cheap events
-    earlier = reusable_blocks(reuse, producers, parameters)
+    skipped: list[str] = []
+    earlier = reusable_blocks(reuse, producers, parameters, skipped.append)
     inherited = fingerprint([(block.point, content(block.samples)) for block in earlier])
     shown = None if isinstance(data, Analysis) else data
 
@@ -174,13 +180,23 @@ def calibrate(
                 watcher(step)
 
         ranges = {name: (p.low, p.high) for name, p in parameters.parameters.items() if isinstance(p, Real)}
-        result = _doubted(replace(method.run(source, data, seed, tell), ranges=ranges), checks)
+        result = method.run(source, data, seed, tell)
+        result = _doubted(replace(result, ranges=ranges, flags=[*result.flags, *skipped]), checks)
         if run:
             result.save(run.path / RESULT)
             dashboard.conclude(result)
             with showing(dashboard.show):
                 write_report(run.path)
         return _noted(result, checks, run.damage if run else [])
+
+
+def refitting(reuse: Sources, budget: Any) -> Simulator:
+    """What stands for the simulator in a fit to files alone."""
+    if budget:
+        raise BudgetError(f"there is no `simulator` to spend a budget of {budget} on; give one, or a budget of 0")
+    if any(isinstance(source, str | Path) for source in (reuse if isinstance(reuse, list | tuple) else [reuse])):
+        raise InputError("to reuse a run's directory, give its `simulator`; a scan is given as `ProfessorRuns`")
+    return Files()
 
 
 def declared(
@@ -216,7 +232,7 @@ def _digest(data: Samples | Histograms | Analysis) -> str:
     )
 
 
-def _checks(source: EventSource, reuse: Sequence[str | Path | Simulated]) -> list[Check]:
+def _checks(source: EventSource, reuse: Sources) -> list[Check]:
     owners = [owner for owner, producer in enumerate(source.producers) if not producer.is_offline]
     own = [check_store(source, source.store, owner=owner) for owner in owners] if source.store else []
     return [check for check in (*own, *check_reused(reuse, source)) if check]

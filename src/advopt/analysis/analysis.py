@@ -11,6 +11,7 @@ from advopt.analysis.checks import ProcessCheck
 from advopt.analysis.overlap import refuse_shared
 from advopt.analysis.process import Process
 from advopt.analysis.trials import survey
+from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.simulation.producers import Producer
@@ -72,7 +73,10 @@ class Analysis:
             assert process.simulator is not None
             inspect = partial(_inspect, checks)
             served = list(dict.fromkeys(map(self._address, checks)))
-            producers.append(Producer(process.simulator, None, names, checks[0].label, True, inspect, served))
+            producer = Producer(process.simulator, None, names, checks[0].label, True, inspect, served)
+            if isinstance(observed := checks[0].channel.observed, Histograms):
+                producer.measured = observed
+            producers.append(producer)
         return producers
 
     def _address(self, check: ProcessCheck) -> str:

@@ -74,11 +74,13 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _job(request: Request, producer: Producer) -> dict[str, Any]:
+    name = Path(files_of(producer).output.path)
+    suffix = "".join(name.suffixes[-2:]) if name.suffix == ".gz" else name.suffix
     return {
         "job": request.block,
         **({"process": producer.processes[0]} if producer.processes else {}),
         **request.params,
         "events": request.size,
         "seed": request.program_seed,
-        "output": f"job-{request.block}{Path(files_of(producer).output.path).suffix}",
+        "output": f"job-{request.block}{suffix}",
     }

@@ -9,7 +9,7 @@ from jsonargparse import Namespace
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
-from advopt.calibration import calibrate, check_settings
+from advopt.calibration import calibrate, check_settings, refitting
 from advopt.cli.channels import ChannelReader
 from advopt.cli.limits import limits_of
 from advopt.cli.observed import Measured
@@ -66,6 +66,8 @@ def prepared(options: dict[str, Any], resolved: str) -> dict[str, Any]:
         if options["simulator"] is not None or options["observed"] != Measured():
             raise InputError("with `channels`, leave out `simulator` and `observed`: a channel has its own")
         return settings | {"observed": None, "channels": ChannelReader(space).read(options["channels"])}
+    if options["simulator"] is None and options["reuse"]:
+        options = options | {"simulator": refitting(options["reuse"], options["budget"]), "budget": 0}
     if options["simulator"] is None:
         raise InputError("give `simulator` and `observed`, or else `channels`; there is no `simulator`")
     check_settings(space, *(options[name] for name in ("budget", "seed", "method", "reuse")))

@@ -11,6 +11,7 @@ from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.report.progress import Progress
 from advopt.simulation.calling import Simulator
+from advopt.simulation.professor.weights import professor_weights
 from advopt.simulation.pseudodata import pseudo_data
 
 PSEUDO_EVENTS = 65_536  # as in the paper's experiments
@@ -69,7 +70,7 @@ class Observed(EventFile):
 
 @dataclass
 class Measured(Observed, HistogramFile):  # type: ignore[misc]  # both can `read`, and `data` chooses
-    """The observed events; or, with `tables`, measured histograms."""
+    """The observed events; or measured histograms, chosen by `tables` or by Professor's `weights` file."""
 
     def data(self, *recipe: Any) -> Samples | Histograms:
         """`recipe` is what `load` needs to make pseudo-data."""
@@ -82,6 +83,8 @@ class Measured(Observed, HistogramFile):  # type: ignore[misc]  # both can `read
             if misplaced := [name for name in given if name not in binned]:
                 raise InputError(f"with `tables`, `observed` takes only {list(binned)}, and not {misplaced}")
             return HistogramFile(**binned).read()
+        if isinstance(self.weights, str) and self.path and (self.path.lower().endswith(YODA) or Path(self.path).is_dir()):
+            return professor_weights(self.weights, self.path, self.theory)
         if self.theory or self.covariance or self.path.lower().endswith((*YODA, *HEPDATA[:2])):
-            raise InputError("to fit histograms, list them in `observed` as `tables`")
+            raise InputError("to fit histograms, list them in `observed` as `tables`, or give `weights`")
         return None

@@ -32,6 +32,7 @@ class Producer:
         inspect: Sees its first events, once they are stored, and may raise.
         processes: The names of those that it serves, which no other producer has.
         staged: Whether a `Staged` simulator makes its cheap events too.
+        measured: The tables that it is compared with; by default, its reference's.
     """
 
     simulator: Simulator
@@ -42,8 +43,13 @@ class Producer:
     inspect: Callable[[Samples], None] | None = None
     processes: Sequence[str] = ()
     staged: bool = False
+    measured: Histograms | None = None
     _singly: bool = field(default=False, init=False)
     _tabulated: bool | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.reference, Histograms):
+            self.measured = self.reference
 
     @property
     def cheap(self) -> int:
@@ -78,7 +84,7 @@ class Producer:
     @property
     def returns_tables(self) -> bool:
         """Whether it is known to fill histograms itself: it says so, has done so, or the data need that."""
-        tables = self.reference.tables if isinstance(self.reference, Histograms) else []
+        tables = self.measured.tables if self.measured else []
         declared = getattr(self.simulator, "returns_tables", False) is True
         return declared or bool(self._tabulated) or any(table.normalization == "whole" for table in tables)
 

@@ -1,7 +1,7 @@
 """Events that were simulated before: by an earlier run, or by any program."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from advopt.errors import InputError
 from advopt.simulation.calling import Simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.producers import Producer, producers_of
+from advopt.simulation.professor.runs import ProfessorRuns
 from advopt.simulation.repeats import Check, check_store
 from advopt.simulation.source import Block, EventSource
 from advopt.simulation.store import EVENTS, REUSED, Request, Store
@@ -39,20 +40,27 @@ class Simulated(EventFile):
     generated: int | None = None
 
 
-Sources = Sequence[str | Path | Simulated]
+Sources = Sequence[str | Path | Simulated | ProfessorRuns]
 Found = tuple[int, Request, Samples]
 """Whose events they are in the new run, the call that made them, and the events."""
 
 
-def reusable_blocks(sources: Sources, simulator: Simulator | list[Producer], space: Space) -> list[Block]:
-    """The blocks that lie in the space, each one once."""
+def reusable_blocks(
+    sources: Sources,
+    simulator: Simulator | list[Producer],
+    space: Space,
+    note: Callable[[str], None] = lambda text: None,
+) -> list[Block]:
+    """The blocks that lie in the space, each one once. `note` is told which runs of a scan were skipped."""
     blocks, producers = {}, producers_of(simulator)
     for source in _listed(sources):
-        found = (
-            [_file(source, producers, space)]
-            if isinstance(source, Simulated)
-            else _run(source, producers, space)
-        )
+        found: Iterable[Found]
+        if isinstance(source, ProfessorRuns):
+            found = _scan(source, producers, space, note)
+        elif isinstance(source, Simulated):
+            found = [_file(source, producers, space)]
+        else:
+            found = _run(source, producers, space)
         for owner, request, samples in found:
             if (point := _located(request.params, space)) is not None:
                 numbers = content(samples) if samples else request.seed
@@ -64,7 +72,7 @@ def reusable_blocks(sources: Sources, simulator: Simulator | list[Producer], spa
 
 def check_reused(sources: Sources, events: EventSource) -> Iterator[Check | None]:
     """Repeat a call of each simulator of each earlier run, at a point of the new space."""
-    for directory in dict.fromkeys(Path(s) for s in _listed(sources) if not isinstance(s, Simulated)):
+    for directory in dict.fromkeys(Path(s) for s in _listed(sources) if isinstance(s, str | Path)):
         with closing(Store(directory / EVENTS, read_only=True)) as store:
             for old, new in _owners(store, events.producers, events.space).items():
                 inside, inherited = (
@@ -76,7 +84,7 @@ def check_reused(sources: Sources, events: EventSource) -> Iterator[Check | None
 
 
 def _listed(sources: Any) -> Sources:
-    return [sources] if isinstance(sources, str | Path | Simulated) else sources
+    return [sources] if isinstance(sources, str | Path | Simulated | ProfessorRuns) else sources
 
 
 def _located(params: Params, space: Space) -> np.ndarray | None:
@@ -118,7 +126,27 @@ def _file(file: Simulated, producers: list[Producer], space: Space) -> Found:
     return owner, Request(0, np.zeros(0), file.params, size, 0), samples
 
 
+def _scan(
+    runs: ProfessorRuns, producers: list[Producer], space: Space, note: Callable[[str], None]
+) -> Iterator[Found]:
+    owners = [o for o, p in enumerate(producers) if runs.process is None or runs.process in p.processes]
+    if len(owners) != 1:
+        names = [name for producer in producers for name in producer.processes]
+        raise InputError(f"say which `process` made the scan in {runs.path}: one of {names}")
+    producer = producers[owners[0]]
+    if producer.measured is None:
+        raise InputError(f"the scan in {runs.path} holds histograms, so the observed data must be `Histograms`")
+    scan = runs.read(space.part(producer.own(dict.fromkeys(space.all_names))), producer.measured)
+    for text in scan.notes:
+        logging.getLogger("advopt").warning(text)
+        note(text)
+    for params, tables in scan.runs:
+        yield owners[0], Request(0, np.zeros(0), params, len(tables), 0), tables
+
+
 def _run(directory: str | Path, producers: list[Producer], space: Space) -> Iterator[Found]:
+    if not (Path(directory) / EVENTS).exists() and any(Path(directory).glob("*/params.dat")):
+        raise InputError(f"{directory} is a scan, and not a run's directory; reuse it as `ProfessorRuns`")
     with closing(Store(Path(directory) / EVENTS, read_only=True)) as store:
         owners = _owners(store, producers, space)
         # A call whose events were all cut still tells of a yield.

@@ -1,5 +1,6 @@
 """The output of a simulator that fills histograms itself, and how it is matched to measured tables."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -16,6 +17,7 @@ from advopt.errors import InputError
 SAME_EDGE = 0.02  # of a bin's width: published edges are rounded
 ROUNDING = 1e-4  # relative, of numbers in a text file
 LISTED = 5  # names in a message
+_STRETCH = re.compile(r"(.+)#\d+:\d+")  # some of a table's bins, as a weights file picks them
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -109,9 +111,14 @@ def merged(parts: Sequence[Tables]) -> Tables:
     return Tables.filled(tables, int(sizes.sum()))
 
 
+def sought(table: Histogram) -> list[str]:
+    """The names by which an observed table finds its simulated one, the best first."""
+    names = [name for name in (table.observable, table.name) if isinstance(name, str)]
+    return [*names, *(found[1] for name in names if (found := _STRETCH.fullmatch(name)))]
+
+
 def _counterpart(table: Histogram, names: list[str]) -> str:
-    """The observable names it, or else the table's own name does."""
-    wanted = [name for name in (table.observable, table.name) if isinstance(name, str)]
+    wanted = sought(table)
     found = next(filter(None, (matching(name, names) for name in wanted)), [])
     if len(found) > 1:
         raise InputError(f"matches {found[:LISTED]}; give its whole path")

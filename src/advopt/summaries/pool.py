@@ -86,6 +86,8 @@ class Pool:
     @property
     def effective_share(self) -> float:
         """How many unweighted events one of these is worth (Kish)."""
+        if all(block.samples.weights is None for block in self.blocks):
+            return 1.0
         sums = torch.tensor([(w.abs().sum(), w @ w) for w in self.weights()]).sum(0)
         return float(sums[0] ** 2 / sums[1] / self.sizes.sum())
 
