@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from advopt.simulation.pythia.particle_lists import particle_lists as particle_lists
     from advopt.simulation.pythia.particles import Particles as Particles
     from advopt.simulation.reuse import Simulated as Simulated
+    from advopt.simulation.rivet.adapter import Rivet as Rivet
     from advopt.simulation.staged import Staged as Staged
     from advopt.simulation.variations import eigen_variations as eigen_variations
     from advopt.sketch.filling import fill as fill
@@ -82,6 +83,7 @@ _HOMES = {
     "Simulated": "simulation.reuse",
     "ProfessorRuns": "simulation.professor.runs",
     "professor_weights": "simulation.professor.weights",
+    "Rivet": "simulation.rivet.adapter",
     "calibrate": "calibration",
     "Process": "analysis.process",
     "Channel": "analysis.channel",

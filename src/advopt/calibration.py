@@ -193,9 +193,15 @@ def calibrate(
 def refitting(reuse: Sources, budget: Any) -> Simulator:
     """What stands for the simulator in a fit to files alone."""
     if budget:
-        raise BudgetError(f"there is no `simulator` to spend a budget of {budget} on; give one, or a budget of 0")
-    if any(isinstance(source, str | Path) for source in (reuse if isinstance(reuse, list | tuple) else [reuse])):
-        raise InputError("to reuse a run's directory, give its `simulator`; a scan is given as `ProfessorRuns`")
+        raise BudgetError(
+            f"there is no `simulator` to spend a budget of {budget} on; give one, or a budget of 0"
+        )
+    if any(
+        isinstance(source, str | Path) for source in (reuse if isinstance(reuse, list | tuple) else [reuse])
+    ):
+        raise InputError(
+            "to reuse a run's directory, give its `simulator`; a scan is given as `ProfessorRuns`"
+        )
     return Files()
 
 

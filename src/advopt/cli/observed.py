@@ -46,7 +46,8 @@ class Observed(EventFile):
         workers: int,
         directory: Path | None,
         check: bool = True,
-    ) -> Samples:
+        **binned: Any,
+    ) -> Samples | Histograms:
         if self.truth is None and self.events is None and self.path:
             return read_samples(self)
         if self.truth is None or any(getattr(self, field.name) for field in fields(EventFile)):
@@ -65,6 +66,7 @@ class Observed(EventFile):
                 path=directory / "pseudo-data.sqlite" if directory else None,
                 check=check,
                 on_progress=bar.advance_to,
+                **binned,
             )
 
 
@@ -74,6 +76,8 @@ class Measured(Observed, HistogramFile):  # type: ignore[misc]  # both can `read
 
     def data(self, *recipe: Any) -> Samples | Histograms:
         """`recipe` is what `load` needs to make pseudo-data."""
+        if self.truth is not None and not (self.path or self.covariance):
+            return self.load(*recipe, tables=self.tables, theory=self.theory)
         return self.histograms() or self.load(*recipe)
 
     def histograms(self) -> Histograms | None:
@@ -83,7 +87,11 @@ class Measured(Observed, HistogramFile):  # type: ignore[misc]  # both can `read
             if misplaced := [name for name in given if name not in binned]:
                 raise InputError(f"with `tables`, `observed` takes only {list(binned)}, and not {misplaced}")
             return HistogramFile(**binned).read()
-        if isinstance(self.weights, str) and self.path and (self.path.lower().endswith(YODA) or Path(self.path).is_dir()):
+        if (
+            isinstance(self.weights, str)
+            and self.path
+            and (self.path.lower().endswith(YODA) or Path(self.path).is_dir())
+        ):
             return professor_weights(self.weights, self.path, self.theory)
         if self.theory or self.covariance or self.path.lower().endswith((*YODA, *HEPDATA[:2])):
             raise InputError("to fit histograms, list them in `observed` as `tables`, or give `weights`")

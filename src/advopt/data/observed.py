@@ -31,7 +31,8 @@ def check(observed: Samples | Histograms, has_rates: bool) -> None:
         if not has_rates and (names := [t.name for t in observed.tables if t.normalization == "absolute"]):
             raise InputError(
                 f"the tables {names} are 'absolute', so they need a channel whose processes have a `rate`; "
-                "to fit only their shapes, use the normalization 'area'"
+                "to fit only their shapes, use the normalization 'area'; if the simulator returns "
+                "histograms in the same units, leave the normalization out"
             )
         return
     if len(observed) and observed.event_weights.sum() <= 0:

@@ -135,7 +135,9 @@ def _scan(
         raise InputError(f"say which `process` made the scan in {runs.path}: one of {names}")
     producer = producers[owners[0]]
     if producer.measured is None:
-        raise InputError(f"the scan in {runs.path} holds histograms, so the observed data must be `Histograms`")
+        raise InputError(
+            f"the scan in {runs.path} holds histograms, so the observed data must be `Histograms`"
+        )
     scan = runs.read(space.part(producer.own(dict.fromkeys(space.all_names))), producer.measured)
     for text in scan.notes:
         logging.getLogger("advopt").warning(text)

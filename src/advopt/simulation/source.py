@@ -21,6 +21,7 @@ from advopt.simulation.workers import CrashError, Workers, check_workers, local_
 from advopt.space import Params, Space
 
 CALL_SIZE = 4096  # `sample` splits a request into calls of this size, so that workers can share it
+TABLE_CALL_SIZE = 65_536  # the same for histograms, whose ratios are biased in small calls
 MAX_SAMPLE = 10**9  # events that `sample` returns in one piece
 HOPELESS = 16  # when this many calls of a simulator in a row, and all in a round, have failed, the run stops
 
@@ -42,6 +43,7 @@ class Block:
     Attributes:
         size: The events that were asked for, if known.
         owner: Which of the run's simulators made it.
+        reused: Whether it came from elsewhere.
         stages: The same events as a `Staged` simulator gave them, with the cheap ones.
     """
 
@@ -50,6 +52,7 @@ class Block:
     size: int = 0
     owner: int = 0
     stages: Detected | None = None
+    reused: bool = False
 
     @property
     def generated(self) -> int:
@@ -159,7 +162,7 @@ class EventSource:
         if self.store and not self.store.round(REUSED):
             self.store.add_round(REUSED, requests)
         for request, block in zip(requests, blocks, strict=True):
-            self.blocks.append(self._block(request, block.samples))
+            self.blocks.append(replace(self._block(request, block.samples), reused=True))
             if self.store and self.store.events(request.block) is None:
                 self.store.add_events(request.block, block.samples)
         self.reused = self._next_block = len(blocks)
@@ -199,7 +202,8 @@ class EventSource:
         """One round, all at one point. Failures and cuts can leave fewer events, or none."""
         if size > MAX_SAMPLE:
             raise BudgetError(f"{size:.3g} events at one point would not fit in memory; ask for fewer")
-        sizes = share(size, min(max(-(-size // CALL_SIZE), self.policy.jobs), size))
+        most = TABLE_CALL_SIZE if self.producers[0].returns_tables else CALL_SIZE
+        sizes = share(size, min(max(-(-size // most), self.policy.jobs), size))
         blocks = self.simulate(np.tile(point, (len(sizes), 1)), sizes)
         parts = [block.samples for block in blocks]
         if tables := [part for part in parts if isinstance(part, Tables)]:

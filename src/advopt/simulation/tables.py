@@ -16,6 +16,7 @@ from advopt.errors import InputError
 
 SAME_EDGE = 0.02  # of a bin's width: published edges are rounded
 ROUNDING = 1e-4  # relative, of numbers in a text file
+PLAINLY_COUNTS = 10  # entries; with fewer, a ratio can look like a count by chance
 LISTED = 5  # names in a message
 _STRETCH = re.compile(r"(.+)#\d+:\d+")  # some of a table's bins, as a weights file picks them
 
@@ -104,7 +105,7 @@ def merged(parts: Sequence[Tables]) -> Tables:
         values, errors = np.array([(table.values, table.errors) for table in alike]).swapaxes(0, 1)
         shares = np.where(np.isnan(values), 0, sizes)
         shares = shares / shares.sum(0).clip(min=1)
-        if any(map(_holds_counts, alike)):
+        if sum(map(entries, alike)) >= PLAINLY_COUNTS:
             shares = np.ones_like(shares)
         total = np.where(np.isnan(values).all(0), np.nan, np.nansum(shares * values, 0))
         tables[name] = Tabulated(first.edges, total, np.linalg.norm(shares * errors, axis=0), first.density)
@@ -140,14 +141,14 @@ def _converted(own: Tabulated, table: Histogram, events: int) -> np.ndarray:
     if table.normalization == "area":
         area = bins[0] @ table.divisors
         return bins * (table.area / area if area > 0 else np.nan)
-    if not _holds_counts(own):
-        return bins
-    if table.normalization != "event":
+    if table.normalization == "event":
+        return bins / events if entries(own) else bins
+    if entries(own) >= PLAINLY_COUNTS:
         raise InputError(
             "is simulated as plain counts, which grow with the size of a call; let the simulator divide "
             "them by its events, or give the observed table the normalization 'area' or 'event'"
         )
-    return bins / events
+    return bins
 
 
 def _rows(own: Tabulated, table: Histogram) -> np.ndarray:
@@ -168,9 +169,9 @@ def _rows(own: Tabulated, table: Histogram) -> np.ndarray:
     return offsets.argmin(axis=1)
 
 
-def _holds_counts(table: Tabulated) -> bool:
-    """Whether its sums are whole numbers, with their roots as errors."""
+def entries(table: Tabulated) -> int:
+    """Its entries, if its sums are whole numbers with their roots as errors; otherwise 0."""
     filled = np.nan_to_num(table.values) != 0
     widths = np.diff(table.edges[filled])[:, 0] if table.density else 1
     sums, errors = table.values[filled] * widths, table.errors[filled] * widths
-    return bool(filled.any() and np.allclose([sums, errors**2], sums.round(), rtol=ROUNDING, atol=0))
+    return round(sums.sum()) * np.allclose([sums, errors**2], sums.round(), rtol=ROUNDING, atol=0)

@@ -28,6 +28,7 @@ class Calls:
         pulls: The values (b, m) about their mean, in units of each call's reported noise.
         correlated: The scatter's residuals (b, m), with about unit variance.
         share_reported: The measured variance over the reported one, in the typical bin.
+        shift: The mean squared pull between the reused calls and the new ones.
     """
 
     def __init__(self, observed: Histograms, values: Tensor, errors: Tensor, pool: Pool) -> None:
@@ -59,6 +60,8 @@ class Calls:
         ratios = tables.lerp(ratios, freedom / (freedom + TABLE_CALLS)).clamp(min=QUIETEST)
         self.deviations, self.understated = self.units * ratios.sqrt(), ratios.clamp(min=1).sqrt()
         self.correlated = self.scatter.residuals / ratios.sqrt()
+        reused = torch.tensor([block.reused for block in pool.blocks]) * (events / events.mean()).sqrt()
+        self.shift = float(self.scatter.step(reused).square().mean() / ratios.median().clamp(min=1))
 
     def loudness(self, combinations: Tensor) -> Tensor:
         """Each call's variance per event (b,) over the typical one, in combinations (m, q) of the bins."""

@@ -29,11 +29,13 @@ class Scatter:
         misses: Shape (b, k): each call, less what the others predict for it.
         residuals, freedoms: Shapes (b, k) and (b,). Over any calls, the sum of the residuals' outer products
             divided by that of the freedoms is the noise's covariance.
+        maker: The matrix (b, b) from values to residuals, for all but the principal components.
     """
 
     misses: Tensor
     residuals: Tensor
     freedoms: Tensor
+    maker: Tensor
 
     @classmethod
     def of(cls, pulls: Tensor, coordinates: Tensor, events: Tensor) -> "Scatter":
@@ -66,7 +68,11 @@ class Scatter:
             own = _residual_maker(kernels, column[:, None], float(floor))
             misses += torch.outer(own @ column / own.diagonal().clamp(min=1e-9), direction)
             residuals += torch.outer(own @ column * (freedoms.sum() / own.trace()).sqrt(), direction)
-        return cls(misses, residuals, freedoms)
+        return cls(misses, residuals, freedoms, maker)
+
+    def step(self, pattern: Tensor) -> Tensor:
+        """By how many standard deviations (k,) each number follows a pattern (b,) over the calls."""
+        return pattern @ self.residuals / (pattern @ self.maker @ pattern).clamp(min=1e-9).sqrt()
 
 
 def _whitened(coordinates: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from advopt.simulation.source import Block
 from advopt.simulation.tables import Tables, merged
 from advopt.summaries.bins import disagreeing
 from advopt.summaries.calls import Calls
-from advopt.summaries.correlations import Correlations, larger, waves
+from advopt.summaries.correlations import MOST_TRUSTED, Correlations, larger, waves
 from advopt.summaries.pool import Pool, standardized
 from advopt.summaries.shrinkage import shrink
 from advopt.summaries.summary import AtFit, FitTest, Summary, third_moments
@@ -33,6 +33,8 @@ FOLDS = 8
 PRIOR_CALLS = 8  # the shrunk correlations count as this many calls in the noise of the statistic
 ENOUGH = 24, 8  # calls, and more per coordinate, to show the noise; a region with fewer takes the nearest
 SMALL = 1 / 16  # of the typical call; a smaller one is left out once there are enough others
+FEWEST = 0.1  # counts that are expected in a bin, which is never known to be empty
+SHIFTED = 4.0  # a larger mean squared pull between reused and new calls is no chance, even in correlated bins
 QUIET = 0.1  # calls whose scatter has a smaller share of their reported variance share their random numbers
 
 
@@ -43,7 +45,7 @@ class TableSummary(Summary):
         super().__init__(sum(table.weight > 0 for table in observed.tables))
         self.observed, self.values = observed, torch.from_numpy(observed.values)
         self._aligned: dict[Samples, tuple[np.ndarray, np.ndarray]] = {}
-        self._independent = _independent_errors(observed)
+        self._alone, self._room = _independent_errors(observed)
 
     def counted(self, block: Block) -> float:
         return float(len(block.samples))
@@ -99,7 +101,8 @@ class TableSummary(Summary):
 
         correlations, events = self._correlations.of(rows), calls.events.sum()
         shares = torch.from_numpy(tables.weights / tables.weights.max())[used].sqrt()
-        data = self._stated() + self._omitted(correlations - torch.eye(len(correlations)))
+        errors = self._independent() * self._room**0.5
+        data = self._stated() + (correlations - torch.eye(len(errors))) * errors.outer(errors)
         total = correlations * calls.deviations.outer(calls.deviations) + events * data / shares.outer(shares)
         sizes = total.diagonal().sqrt()[:, None]  # bins can differ by many orders of magnitude
         combinations = self.values.new_zeros(len(tables), len(slopes))
@@ -114,14 +117,13 @@ class TableSummary(Summary):
 
     def _stated(self) -> Tensor:
         """The data's covariance in the used bins, as their file has it."""
-        used = self._calls.used
-        expected = self.observed.pooled(self._expected, np.ones(len(used)))
-        return torch.from_numpy(self.observed.covariance_at(np.maximum(expected, 0.5)))[used][:, used]
+        used, counts = self._calls.used, self._expected.clip(min=FEWEST)
+        return torch.from_numpy(self.observed.covariance_at(counts))[used][:, used]
 
-    def _omitted(self, excess: Tensor) -> Tensor:
-        """What these correlations, less the identity, add to the data's covariance."""
-        errors = self._independent[self._calls.used]
-        return excess * errors.outer(errors)
+    def _independent(self) -> Tensor:
+        """The part of the data's errors in the used bins that the calls' correlations may apply to."""
+        errors = np.where(self.observed.poisson, self._expected.clip(min=FEWEST) ** 0.5, self._alone)
+        return torch.from_numpy(errors)[self._calls.used]
 
     def _covariance(self, scales: Tensor, residuals: Tensor, prior: Tensor) -> Tensor:
         """Of the guesses, if the bins' noise is `residuals * scales`, and has the sizes `prior`."""
@@ -135,7 +137,7 @@ class TableSummary(Summary):
     ) -> tuple[Tensor, Tensor]:
         calls, combinations = self._calls, self._mean @ directions
         self._expected = (near * calls.events @ calls.values / (near @ calls.events)).numpy()
-        stated, errors = combinations.T @ self._stated() @ combinations, self._independent[calls.used]
+        stated, errors = combinations.T @ self._stated() @ combinations, self._independent()
         alone, scales = combinations * errors[:, None], errors * calls.understated
         together = directions.T @ self._covariance(scales, calls.correlated, scales) @ directions
         counts = torch.from_numpy(self._expected.clip(min=0) * self.observed.poisson)[calls.used]
@@ -143,9 +145,14 @@ class TableSummary(Summary):
 
     @property
     def warnings(self) -> list[str]:
-        if self._calls.share_reported > QUIET:
-            return []
-        return ["repeated events: calls scatter far less than their errors say; is the rng or seed used?"]
+        found = []
+        if self._calls.share_reported < QUIET:
+            found.append(
+                "repeated events: calls scatter far less than their errors say; is the rng or seed used?"
+            )
+        if self._calls.shift > SHIFTED + SHIFTED**2 / self._calls.used.sum():
+            found.append("different simulators: the reused runs' tables disagree with those of the new calls")
+        return found
 
     def test(self, near: Sequence[Samples], fit: AtFit | None) -> FitTest:
         if fit is None:
@@ -164,7 +171,7 @@ class TableSummary(Summary):
     def _lenient(self, comparison: Comparison, noise: Tensor) -> float:
         """The p-value if the data have the correlations of the calls, which widen the law of chi-squared."""
         calls, total = self._calls, self._stated() + noise
-        sizes, errors = total.diagonal().sqrt(), self._independent[calls.used]
+        sizes, errors = total.diagonal().sqrt(), self._independent()
         factor = torch.linalg.cholesky(total / sizes.outer(sizes))
         pulls = calls.correlated * errors * calls.understated / sizes
         pulls = torch.linalg.solve_triangular(factor, pulls.T, upper=False)
@@ -178,15 +185,17 @@ class TableSummary(Summary):
         )
 
 
-def _independent_errors(tables: Histograms) -> Tensor:
-    """The part (k,) of the errors that no other bin shares, without the theory uncertainty."""
+def _independent_errors(tables: Histograms) -> tuple[np.ndarray, float]:
+    """The part (k,) of the errors that no other bin shares, without the theory uncertainty.
+
+    With it comes the share of those variances that can be correlated while the covariance stays positive.
+    """
     errors = np.sqrt(tables.covariance.diagonal())
-    alone = errors**2 / np.linalg.inv(tables.covariance / errors / errors[:, None]).diagonal()
-    return (
-        torch.from_numpy(np.minimum(alone, tables.errors**2) - (tables.theory * tables.values) ** 2)
-        .clamp(min=0)
-        .sqrt()
-    )
+    precision = np.linalg.inv(tables.covariance / errors / errors[:, None])
+    variances = np.minimum(errors**2 / precision.diagonal(), tables.errors**2)
+    alone = np.sqrt((variances - (tables.theory * tables.values) ** 2).clip(min=0))
+    largest = np.linalg.eigvalsh(precision * np.outer(alone / errors, alone / errors))[-1]
+    return alone, 1 / max(largest * (1 + MOST_TRUSTED) / 2, 1)
 
 
 def _aims(targets: Tensor, main: int, events: Tensor, pulls: Tensor) -> tuple[Tensor, Tensor]:

@@ -71,7 +71,8 @@ class ProfessorRuns:
                 skipped[folder.name] = str(error).replace(f"{folder}/", "")
         names = self._mapped([values for values, *_ in found.values()], space) if found else {}
         events = self.events or _estimated([tables for _, tables, count in found.values() if count is None])
-        runs, digests = [], {}
+        digests: dict[str, str] = {}
+        runs = []
         for name, (values, tables, count) in found.items():
             run = Tables.filled(tables, events if count is None else count)
             params = {full: values[short] for short, full in names.items() if short in values}
@@ -86,7 +87,9 @@ class ProfessorRuns:
         causes = "; ".join(_grouped(skipped))
         if not runs:
             raise InputError(f"none of the runs in {self.path} can be used. {causes}")
-        return Scan(runs, [f"skipped runs: {len(runs)} in {self.path} were used, but not {causes}"] * bool(causes))
+        return Scan(
+            runs, [f"skipped runs: {len(runs)} in {self.path} were used, but not {causes}"] * bool(causes)
+        )
 
     def _values(self, folder: Path) -> dict[str, float]:
         try:
@@ -131,7 +134,9 @@ class ProfessorRuns:
         """From the scan's names to the space's. One that has the same value in all runs may be left out."""
         scanned = list(dict.fromkeys(name for values in runs for name in values))
         if wrong := {a: b for a, b in self.names.items() if a not in scanned or b not in space.all_names}:
-            raise InputError(f"`names` has {wrong}, but the scan has {scanned}, and the space {space.all_names}")
+            raise InputError(
+                f"`names` has {wrong}, but the scan has {scanned}, and the space {space.all_names}"
+            )
         names = {}
         for name in scanned:
             meant = [self.names[name]] if name in self.names else _meant(name, space.all_names)

@@ -71,7 +71,8 @@ def professor_weights(weights: str | Path, reference: str | Path, theory: float 
         text = Path(weights).expanduser().read_text(encoding="utf-8-sig")
         lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
         rules = [_Rule.of(line) for line in lines if line]
-    tables, used = [], set()
+    tables: list[Table] = []
+    used = set()
     for file in _files(Path(reference).expanduser(), rules):
         with reading(str(file), None):
             source = open_source(str(file))
