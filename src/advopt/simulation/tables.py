@@ -136,8 +136,9 @@ def _converted(own: Tabulated, table: Histogram, events: int) -> np.ndarray:
     bins, widths = np.array([own.values[rows], own.errors[rows]]), np.diff(own.edges[rows])[:, 0]
     if table.normalization == "mean":
         return bins
-    if own.density is not None and table.given.density is not None:
-        bins = bins * widths ** (int(own.density) - int(table.given.density))
+    density = False if own.density is None and entries(own) else own.density  # ROOT does not say
+    if density is not None and table.given.density is not None:
+        bins = bins * widths ** (int(density) - int(table.given.density))
     if table.normalization == "area":
         area = bins[0] @ table.divisors
         return bins * (table.area / area if area > 0 else np.nan)
