@@ -41,7 +41,9 @@ def test_a_bin_that_calls_leave_without_a_value_is_left_out():
     def with_profile(params, n, rng, filling=0.3):
         error = params["sigma"] / n**0.5
         means = [rng.normal(params["mu"], error), 0.5 if rng.random() < filling else np.nan]
-        return Histograms([*filled(params, n, rng).tables, Histogram("means", [0, 1, 2], means, [error, 0.1])])
+        return Histograms(
+            [*filled(params, n, rng).tables, Histogram("means", [0, 1, 2], means, [error, 0.1])]
+        )
 
     result = advopt.calibrate(with_profile, with_profile(TRUTH, OBSERVED, generator(0), 1), SPACE, **QUICK)
     assert_found(result, TRUTH)
@@ -135,7 +137,10 @@ def test_pseudo_data_have_the_errors_of_all_their_events(tmp_path):
     ("simulated", "cause"),
     [
         ([Histogram("/TOY/d10", [0, 1], [0.5], [0.1])], r"'/REF/TOY/d01' is not among.*'/TOY/d10'"),
-        ([Histogram("/TOY/d01", EDGES[::2], [0.5] * 8, [0.1] * 8)], "'/REF/TOY/d01' has other bins.*-4 to -3"),
+        (
+            [Histogram("/TOY/d01", EDGES[::2], [0.5] * 8, [0.1] * 8)],
+            "'/REF/TOY/d01' has other bins.*-4 to -3",
+        ),
         ([Histogram("/TOY/d01", EDGES, [7] * 16)], "plain counts"),
     ],
 )
@@ -173,7 +178,9 @@ def test_a_programs_file_of_histograms_is_read(name, tmp_path):
     else:
         path.write_text(yoda(tables, OBSERVED))
     program = advopt.Program(["cp", str(path), "{output}"], output=name)
-    np.testing.assert_allclose(call(program, {}, OBSERVED, 0).aligned(tables), [tables.values, tables.errors], 1e-5)
+    np.testing.assert_allclose(
+        call(program, {}, OBSERVED, 0).aligned(tables), [tables.values, tables.errors], 1e-5
+    )
     assert isinstance(call(program, {}, 10, 0), Tables if name.endswith("root") else Fault)
 
 
