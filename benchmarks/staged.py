@@ -41,7 +41,7 @@ def calibrated(name, seed, stages):
     else:
         problem = (NORMAL | DEVELOPMENT | HELD_OUT)[name]
         observed = problem.draw(seed)[1]
-    simulate = problem.simulate if stages == 2 else advopt.WithCut(problem.simulate)
+    simulate = problem.simulate if stages == 2 else advopt.WithCut(problem.simulate.__call__)
     result = advopt.calibrate(simulate, observed, problem.space, budget=problem.budget, seed=seed)
     return {
         "misses": [result.params[key] - value for key, value in problem.truth.items()],

@@ -10,7 +10,7 @@ from chance import SIGMAS, generator
 from hypothesis import given
 from hypothesis import strategies as st
 
-from advopt import Program, Samples, Staged, WithCut, calibrate
+from advopt import Histogram, Program, Samples, Staged, WithCut, calibrate
 from advopt.data.mixed import Ragged
 from advopt.errors import InputError, SimulatorError
 from advopt.simulation.calling import Fault, call
@@ -108,6 +108,7 @@ def test_lists_reach_the_detector_whole_and_are_kept_as_sums():
     [
         (lambda p, n, rng: np.ones(n - 1), doubled, "in `generate`, it was asked for 500"),
         (normal, lambda p, z, rng: np.ones(6), "in `detect`, it was asked for 5 events, but returned 6"),
+        (normal, lambda p, z, rng: Histogram("x", [0, 1], [1], [1], normalization="event"), "not histograms"),
         (normal, lambda p, z, rng: z * np.nan, "in `detect`, its output cannot be used"),
         (normal, lambda p, z, rng: {"x": z, "parent": np.zeros(5)}, "distinct positions"),
         (

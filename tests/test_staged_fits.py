@@ -7,7 +7,7 @@ import pytest
 import torch
 from chance import SIGMAS, assert_found, assert_standard, flagged, generator
 
-from advopt import Bayesian, Channel, Histogram, Process, Result, Samples, Staged, calibrate
+from advopt import Bayesian, Channel, Histogram, Process, Result, Samples, Staged, WithCut, calibrate
 from advopt.cli import main
 from advopt.errors import StoreError
 from advopt.simulation.source import Block
@@ -101,7 +101,7 @@ def test_a_process_gains_with_and_without_a_rate(rate):
     staged = Staged(
         lambda *call: {"z": generate(*call)}, lambda p, e, rng: {"x": detect(p, e["z"], rng)}, CHEAP
     )
-    channel = Channel("all", [Process(staged, rate=rate)], {"x": DATA}, where="x > -4")
+    channel = Channel("all", [Process(WithCut(staged), rate=rate)], {"x": DATA}, where="x > -4")
     assert_gains(calibrate(channels=[channel], space=SPACE, budget=BUDGET))
 
 

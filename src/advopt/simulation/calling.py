@@ -60,6 +60,11 @@ class WithCut:
         return self.simulator(params, n, rng)
 
 
+def bare(simulator: Any) -> Any:
+    """Without a `WithCut` around it."""
+    return simulator.simulator if isinstance(simulator, WithCut) else simulator
+
+
 def check_simulator(simulator: Simulator, space: Space) -> None:
     """Refuse what cannot work, before any event is made. A simulator may add its own `check_space`."""
     if not callable(simulator):

@@ -11,7 +11,7 @@ from advopt.data.detected import Detected
 from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.errors import InputError
-from advopt.simulation.calling import Fault, Simulator, check_simulator
+from advopt.simulation.calling import Fault, Simulator, bare, check_simulator
 from advopt.simulation.fingerprint import fingerprint
 from advopt.simulation.program import PARENT, Files
 from advopt.simulation.staged import Staged
@@ -54,21 +54,18 @@ class Producer:
     @property
     def cheap(self) -> int:
         """How many cheap events it makes for each that the budget counts."""
-        return self.simulator.cheap if self.staged and isinstance(self.simulator, Staged) else 0
+        return own.cheap if self.staged and isinstance(own := bare(self.simulator), Staged) else 0
 
     def caller(self, like: Samples | None = None) -> Simulator:
         """What to call for new events, or to repeat the call that gave these."""
         staged = self.staged if like is None else isinstance(like, Detected)
-        if not (staged and isinstance(self.simulator, Staged)):
+        if not (staged and isinstance(own := bare(self.simulator), Staged)):
             return self.simulator
-        return partial(
-            self.simulator.both, singly=like.singly if isinstance(like, Detected) else self._singly
-        )
+        return partial(own.both, singly=like.singly if isinstance(like, Detected) else self._singly)
 
     def note(self, events: Detected) -> None:
         """After a round. A detector that does not tell which events it keeps then gets them one by one."""
-        assert isinstance(self.simulator, Staged)
-        if events.parents is None and not self._singly and self.simulator.singly is None:
+        if events.parents is None and not self._singly and bare(self.simulator).singly is None:
             self._singly = True
             logging.getLogger("advopt").warning(
                 "`detect` leaves out events, so it now gets one at a time. To avoid that, let it return a "

@@ -12,9 +12,10 @@ from advopt.data.detected import Detected, described
 from advopt.data.mixed import Ragged
 from advopt.data.samples import Samples
 from advopt.errors import InputError, import_extra
-from advopt.simulation.calling import Fault, ProgramError, Simulator, WithCut, check_simulator, checked
+from advopt.simulation.calling import Fault, ProgramError, Simulator, bare, check_simulator, checked
 from advopt.simulation.program import PARENT, Program
 from advopt.simulation.pythia.adapter import Pythia
+from advopt.simulation.tables import Tables
 from advopt.space import Params, Space
 
 MAX_CHEAP = 1 << 26  # values that one call keeps; the store takes a gigabyte in one piece
@@ -46,11 +47,11 @@ class Staged:
         for name, stage, arguments in ("generate", generate, "n"), ("detect", detect, "events"):
             if not callable(stage):
                 raise InputError(f"`{name}` must be a function of (params, {arguments}, rng), got {stage!r}")
-        if isinstance(_bare(detect), Pythia | Staged) or isinstance(_bare(generate), Staged):
+        if isinstance(bare(detect), Pythia | Staged) or isinstance(bare(generate), Staged):
             raise InputError("the stages are functions or Programs, and the first may be Pythia")
         if isinstance(cheap, bool) or not isinstance(cheap, Real) or not 1 <= cheap < np.inf:
             raise InputError(f"`cheap` must be a number of at least 1, got {cheap!r}")
-        self.generate, self.detect, self.cheap, self.singly = generate, _bare(detect), int(cheap), singly
+        self.generate, self.detect, self.cheap, self.singly = generate, bare(detect), int(cheap), singly
 
     def identity(self) -> Any:
         return self.generate, self.detect, self.cheap, self.singly
@@ -90,7 +91,7 @@ class Staged:
 
         if program:
             output = generated
-        elif isinstance(_bare(self.generate), Pythia | Program):
+        elif isinstance(bare(self.generate), Pythia | Program):
             output = _opened(generated)
         events, parents = self._detected(params, _chosen(output, rows[:, 0]), given, singly, rng)
         if parents is None and uneven:
@@ -124,17 +125,15 @@ class Staged:
         return Samples.concatenate([*filter(None, parts)] or parts[:1]), np.flatnonzero([*map(len, parts)])
 
 
-def _bare(stage: Any) -> Any:
-    return stage.simulator if isinstance(stage, WithCut) else stage
-
-
 def _reads(stage: Any, name: str) -> bool:
-    return not isinstance(bare := _bare(stage), Pythia | Program) or bare.reads(name)
+    return not isinstance(own := bare(stage), Pythia | Program) or own.reads(name)
 
 
 def _accepted(stage: str, output: Any, size: int, cut: bool) -> Samples:
     if isinstance(outcome := checked(output, size, cut), Fault):
         raise ProgramError(f"in `{stage}`, {outcome.cause}", bad_events=outcome.bad_events)
+    if isinstance(outcome, Tables):
+        raise ProgramError(f"`{stage}` must return events, and not histograms")
     return outcome
 
 
