@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import chdtr
 
 from advopt.inference.estimate import RIVAL_SHARE, Estimate
 from advopt.inference.learner import Fit
@@ -17,6 +18,7 @@ from advopt.simulation.store import Failure
 from advopt.summaries.summary import FitTest
 
 POOR_FIT = 1e-3  # p-value
+TOO_SMALL = 0.5  # chi-squared per degree of freedom; above this, errors that are too large matter little
 UNCONSTRAINED = 0.18  # of the range; a parameter that does nothing has 0.29
 DEGENERATE = 0.95  # correlation
 AT_BOUND = 2.0  # standard deviations
@@ -67,7 +69,19 @@ def raise_flags(estimate: Estimate, prior: Prior, fits: Sequence[Fit], test: Fit
         flags.append(
             Flag(f"at a bound: {', '.join(names[pressed])}; the best value may lie outside the range", False)
         )
-    return flags
+    if (found := test.comparison) and _too_good(found.chi2, found.ndf, test.p_value):
+        text = (
+            f"chi-squared is too small: {found.chi2:.3g} for {found.ndf} degrees of freedom. If errors that "
+            "count as independent move the bins together, the parameters' errors may be far too small; see "
+            "`systematics` and `correlations`"
+        )
+        flags.append(Flag(text, False))
+    return flags + [Flag(note, False) for note in dict.fromkeys(test.notes)]
+
+
+def _too_good(chi2: float, ndf: int, p_value: float) -> bool:
+    """The p-value knows that sparse counts have a small chi-squared."""
+    return chi2 < TOO_SMALL * ndf and max(chdtr(ndf, chi2), 1 - p_value) < POOR_FIT
 
 
 def failure_flags(

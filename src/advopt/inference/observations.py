@@ -117,41 +117,66 @@ class ObservedTables(Observation):
     """A table whose weight is below the largest counts as that much less data."""
 
     def __init__(self, tables: Histograms) -> None:
-        self.tables, self.width = tables, len(tables) + 1
-        divisors = torch.zeros(self.width, len(tables.tables), dtype=torch.float64)
-        for column, table, bins in zip(divisors.T, tables.tables, tables.slices, strict=True):
-            if table.normalization == "area":
-                column[bins] = 1 / table.area
-            elif table.normalization != "absolute":
-                column[-1] = 1
-        groups = torch.arange(len(tables.tables)).repeat_interleave(torch.tensor([*map(len, tables.tables)]))
-        scales = torch.from_numpy(1 / np.concatenate([table.divisors for table in tables.tables]))
-        self._whole = _readout(divisors, torch.arange(len(tables)), groups, scales, 0)
+        self.tables, self.width = tables, tables.ratios.width
+        self._whole = self._readout(torch.arange(len(tables)), 1, 0)
 
-        shares, poisson = tables.weights / tables.weights.max(), tables.poisson & (tables.theory == 0)
+        moved = np.repeat([bool(sources) for sources in tables.sources], [*map(len, tables.tables)])
+        shares, poisson = (
+            tables.weights / tables.weights.max(),
+            tables.poisson & ~moved & (tables.theory == 0),
+        )
         counts, self._normal = (np.flatnonzero((shares > 0) & kind) for kind in (poisson, ~poisson))
         rows = torch.from_numpy(np.r_[counts, self._normal])
         factors = torch.from_numpy(np.r_[shares[counts], np.sqrt(shares[self._normal])])
-        self.readout = _readout(divisors, rows, groups[rows], scales[rows] * factors, len(counts))
-        self.values = torch.from_numpy(tables.values)[rows] * factors
+        self.readout = self._readout(rows, factors, len(counts))
+        self.values = torch.from_numpy(tables.values - tables.ratios.offsets)[rows] * factors
+
+    def _readout(self, rows: Tensor, factors: Tensor | float, counts: int) -> Readout:
+        ratios = self.tables.ratios
+        groups, divisors, profiled = (
+            torch.from_numpy(part)[rows] for part in (ratios.groups, ratios.divisors, ratios.profiled)
+        )
+        plain = _readout(torch.from_numpy(ratios.denominators), rows, groups, factors / divisors, counts)
+        return ProfileReadout(**plain.state_dict(), profiled=profiled) if profiled.any() else plain
+
+    def _prediction(self, sums: Tensor) -> np.ndarray:
+        return self._whole.unrotated(sums).numpy() + self.tables.ratios.offsets
 
     def features(self, samples: Samples, folds: np.ndarray) -> Tensor:
-        return pad(torch.from_numpy(self.tables.counts(samples)).double(), (0, 1), value=1)
+        return torch.from_numpy(self.tables.sums(samples)).double()
 
     @property
     def smooth(self) -> Tensor:
-        return torch.block_diag(moments(self.tables), torch.ones(1, 1))
+        denominators = torch.zeros(self.width - len(self.tables) - 1, 0)
+        return torch.block_diag(moments(self.tables), denominators, torch.ones(1, 1))
 
     def covariance(self, sums: Tensor, spread: Tensor) -> Tensor:
-        expected = self._whole.unrotated(sums).clamp(min=1).numpy()
-        return torch.from_numpy(self.tables.covariance_at(expected)[np.ix_(self._normal, self._normal)])
+        prediction = self._prediction(sums)
+        covariance = self.tables.covariance_at(prediction.clip(min=1), prediction)
+        return torch.from_numpy(covariance[np.ix_(self._normal, self._normal)])
 
     def test(self, sums: Tensor, spread: Tensor, noise: Tensor, fitted: float) -> FitTest:
         slopes, used = self._whole.slopes(sums), min(round(fitted), self.tables.freedom - 1)
-        comparison = self.tables.compare(
-            self._whole.unrotated(sums).numpy(), (slopes @ noise @ slopes.T).numpy(), used
-        )
+        comparison = self.tables.compare(self._prediction(sums), (slopes @ noise @ slopes.T).numpy(), used)
         return FitTest(comparison.p_value, disagreeing(comparison), comparison)
+
+
+class ProfileReadout(Readout):
+    """As in `Ratios`, an empty bin of a profile says nothing, and its noise is taken at the measured mean.
+
+    Attributes:
+        profiled: Shape (k,): which outputs are a profile's.
+    """
+
+    profiled: Tensor
+
+    def unrotated(self, sums: Tensor) -> Tensor:
+        empty = self.profiled & ((sums @ self.divisors)[..., self.groups] <= 0)
+        return super().unrotated(sums).masked_fill(empty, 0)
+
+    def slopes(self, sums: Tensor) -> Tensor:
+        others = self.rows[:, None] != torch.arange(len(sums))
+        return super().slopes(sums).masked_fill(self.profiled[:, None] & others, 0)
 
 
 def _readout(divisors: Tensor, rows: Tensor, groups: Tensor, scales: Tensor | float, counts: int) -> Readout:

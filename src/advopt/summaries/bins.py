@@ -15,9 +15,11 @@ from scipy import sparse
 from scipy.fft import dct
 from scipy.stats import chi2
 from torch import Tensor
+from torch.nn.functional import pad
 
 from advopt.data.histograms import Comparison, Histograms
 from advopt.data.histograms.collection import CHUNK, Entries
+from advopt.data.histograms.table import CERTAIN
 from advopt.data.samples import Samples
 from advopt.simulation.source import Block
 from advopt.summaries.pool import Pool, sampled, standardized
@@ -30,19 +32,23 @@ from advopt.summaries.sums import Sums
 FOLDS = 4
 SAMPLED_ENTRIES = 8192  # of each block, from which noise is measured
 LOOSENESS = 0.02  # the bins' correlations are loosened by this much, so that no combination looks exact
+CLEAR = 5.0  # the log odds from which a slope is taken to differ from a systematic's shift
+UNIT_WEIGHT = 0.01  # event weights whose mean is this close to 1 lose nothing by being divided by it
 DISAGREEING = 0.01  # a table with a smaller chi-squared probability is named
 
 
 @dataclass(frozen=True)
 class Filled:
-    """A block in the k bins, followed by a column that counts its events.
+    """A block in the tables' m sums: the k bins first, and last a column that counts its events.
 
     Attributes:
-        sums: Shape (2, k + 1): of the entries times the weights, and times the weights' absolute values.
+        sums: Shape (2, m): of the entries times the weights, and times the weights' absolute values.
+        squares: Shape (m,): of the squares of those products.
         rows, counts: A sample of its events, and their entries.
     """
 
     sums: np.ndarray
+    squares: np.ndarray
     rows: np.ndarray
     counts: sparse.csr_array
 
@@ -50,54 +56,61 @@ class Filled:
     def of(cls, tables: Histograms, block: Block) -> "Filled":
         samples = block.samples
         counts = sparse.vstack(
-            [
-                sparse.csr_array(np.pad(tables.counts(p), [(0, 0), (0, 1)], constant_values=1))
-                for p in samples.chunks(CHUNK)
-            ],
-            format="csr",
+            [sparse.csr_array(tables.sums(p)) for p in samples.chunks(CHUNK)], format="csr"
         )
         weights = samples.event_weights
         rows = sampled(block, SAMPLED_ENTRIES * len(samples) // counts.nnz + 1)
-        return cls(np.array([weights, np.abs(weights)]) @ counts, rows, counts[rows])
+        return cls(
+            np.array([weights, np.abs(weights)]) @ counts,
+            weights**2 @ counts.astype(float).power(2),
+            rows,
+            counts[rows],
+        )
 
 
 class Residuals:
-    """The linear map from entries (..., k + 1) to the prediction less some values, in the tables' units.
+    """The linear map from sums (..., m) to the prediction less some values, in the tables' units.
 
-    A table of shapes is divided by its own total, and any other by the number of events. Both sides are
-    multiplied by that divisor, which makes the map linear and keeps its root.
+    Each group of bins has a divisor: a shape's total, a profile bin's entries, or the number of events. Both
+    sides are multiplied by it, which makes the map linear and keeps its root.
 
     Args:
-        centre: Entries (k + 1,) for which each divisor is scaled to be the number of events.
+        centre: Sums (m,) for which each divisor is scaled to be the number of events.
     """
 
     def __init__(self, tables: Histograms, centre: Tensor) -> None:
-        self.scales = torch.from_numpy(tables.scales((centre[:-1] / centre[-1]).numpy()))
-        self.owners = torch.arange(len(tables.tables)).repeat_interleave(
-            torch.tensor([*map(len, tables.tables)])
+        ratios, means = tables.ratios, (centre / centre[-1]).numpy()
+        self.scales, self.owners = (
+            torch.from_numpy(tables.scales(means[:-1])),
+            torch.from_numpy(ratios.groups),
         )
-        self.divisors = torch.zeros(len(centre), len(tables.tables), dtype=torch.float64)
-        for column, table, bins in zip(self.divisors.T, tables.tables, tables.slices, strict=True):
-            if table.normalization == "area":
-                column[bins] = self.scales[bins] * torch.from_numpy(table.divisors) / table.area
-            else:
-                column[-1] = 1
-        self.exposure = self.divisors[:, [table.weight > 0 for table in tables.tables]].mean(1)
+        self.offsets, self.bins = torch.from_numpy(ratios.offsets), len(tables)
+        self.divisors, totals = (_scaled(part, means) for part in (ratios.denominators, ratios.totals))
+        self.divisors[-1] += ~self.divisors.any(0)
+        self.exposure = totals[:, [table.weight > 0 for table in tables.tables]].mean(1)
 
     def __call__(self, entries: Tensor, values: Tensor) -> Tensor:
-        return entries[..., :-1] * self.scales - (entries @ self.divisors)[..., self.owners] * values
+        return entries[..., : self.bins] * self.scales - self.divided(entries) * (values - self.offsets)
+
+    def divided(self, entries: Tensor) -> Tensor:
+        """What each bin (..., k) is divided by."""
+        return (entries @ self.divisors)[..., self.owners]
 
     def prediction(self, entries: Tensor) -> Tensor:
-        return (entries[:-1] * self.scales / (entries @ self.divisors)[self.owners]).nan_to_num(0, 0, 0)
+        return self.offsets + (entries[: self.bins] * self.scales / self.divided(entries)).nan_to_num(0, 0, 0)
 
     def pulled_back(self, combinations: Tensor, values: Tensor) -> Tensor:
-        """The combinations (k + 1, q) of entries that give these combinations (k, q) of the residuals."""
+        """The combinations (m, q) of sums that give these combinations (k, q) of the residuals."""
         totals = combinations.new_zeros(self.divisors.shape[1], combinations.shape[1])
-        totals.index_add_(0, self.owners, combinations * values[:, None])
-        return (
-            torch.nn.functional.pad(combinations * self.scales[:, None], (0, 0, 0, 1))
-            - self.divisors @ totals
-        )
+        totals.index_add_(0, self.owners, combinations * (values - self.offsets)[:, None])
+        own = pad(combinations * self.scales[:, None], (0, 0, 0, len(self.divisors) - self.bins))
+        return own - self.divisors @ totals
+
+
+def _scaled(combinations: np.ndarray, means: np.ndarray) -> Tensor:
+    """Combinations (m, g) of sums, each made 1 at the means (m,) unless it is empty there."""
+    totals = means @ combinations
+    return torch.from_numpy(combinations / np.where(totals > 0, totals, 1))
 
 
 class BinSummary(Summary):
@@ -123,16 +136,20 @@ class BinSummary(Summary):
     def counted(self, block: Block) -> float:
         """An event outside the bins says nothing about a shape."""
         if not (events := super().counted(block)) or any(
-            table.weight and table.normalization != "area" for table in self.observed.tables
+            table.weight and (table.normalization != "area" or table.filling.entry_weight is not None)
+            for table in self.observed.tables
         ):
             return events
         sums = self._fill(block).sums[1]
-        return events * min(sums[:-1][self.fitted.numpy()].sum() / sums[-1], 1)
+        return events * min(sums[: len(self.fitted)][self.fitted.numpy()].sum() / sums[-1], 1)
 
     def learn(self, pool: Pool, targets: Tensor, network_seed: int | None, steering: int | None) -> Sums:
         filled = [self._fill(block) for block in pool.blocks]
         self._sums = (
             torch.from_numpy(np.array([part.sums for part in filled])).transpose(0, 1) / pool.scales[:, None]
+        )
+        self._squares = (
+            torch.from_numpy(np.array([part.squares for part in filled])) / pool.scales[:, None] ** 2
         )
         signed, absolute = self._sums
         self._map = residuals = Residuals(self.observed, absolute.sum(0))
@@ -155,7 +172,7 @@ class BinSummary(Summary):
             self._combinations(folds != fold, self._gram - gram, targets) for fold, gram in enumerate(grams)
         ]
         if Control(pool.blocks):  # more guesses to choose from, which no fold has to learn
-            smooth = moments(self.observed) / residuals.scales[:, None]
+            smooth = (moments(self.observed) / residuals.scales[:, None]).nan_to_num(0, 0, 0)
             combinations = [torch.cat([part, smooth], dim=1) for part in combinations]
         self._mean = torch.stack(combinations).mean(0)
         maps = [residuals.pulled_back(part, self.values) / sign for part in (*combinations, self._mean)]
@@ -169,8 +186,16 @@ class BinSummary(Summary):
         """Of some blocks: their prediction, the covariance of a unit of exposure, and an entry's size."""
         signed, absolute = self._sums[:, blocks].sum(1)
         prediction, squares = self._map.prediction(signed), torch.from_numpy(gram.toarray())
-        covariance = self._map(self._map(squares, prediction).T, prediction) / self._exposures[blocks].sum()
-        sizes = self.observed.entry_sizes(absolute[:-1].numpy(), squares.diagonal()[:-1].numpy(), 1.0)
+        tables, bins = self.observed, len(self.observed)
+        about = prediction.where(torch.from_numpy(~tables.ratios.profiled), self.values)  # as `Ratios` does
+        # The sample may miss a rare bin. Counts have a floor on their noise, but means need their own.
+        missed = (self._squares[blocks].sum(0) - squares.diagonal())[:bins].clamp(min=0) * self._map.scales**2
+        covariance = (
+            self._map(self._map(squares, about).T, about)
+            + (missed * torch.from_numpy(~tables.counted)).diag()
+        )
+        covariance /= self._exposures[blocks].sum()
+        sizes = tables.entry_sizes(absolute[:bins].numpy(), squares.diagonal()[:bins].numpy(), 1.0)
         return (
             prediction,
             covariance / self._sign**2,
@@ -183,7 +208,8 @@ class BinSummary(Summary):
         prediction, noise, sizes = self._noise(blocks, gram)
         entry = sizes / exposures.sum()  # a bin that the simulation left empty is not known to be empty
         shares = np.sqrt(np.where(fitted, tables.weights / tables.weights.max(), 1))
-        data = torch.from_numpy(tables.covariance_at((prediction + entry).numpy()) / shares / shares[:, None])
+        stated = tables.covariance_at((prediction + entry).numpy(), prediction.numpy())
+        data = torch.from_numpy(stated / shares / shares[:, None])
         looseness = LOOSENESS + (1 - LOOSENESS) * len(tables) / (len(tables) + self._sampled)
         noise = (
             noise.lerp(noise.diagonal().diag(), looseness) + (sizes * entry + 1e-6 * data.diagonal()).diag()
@@ -196,9 +222,11 @@ class BinSummary(Summary):
         pulls = torch.linalg.solve_triangular(
             colouring.T, sums / exposures.sqrt().clamp(min=1e-9)[:, None], upper=True, left=False
         )
-        # A parameter may move a few bins, or many neighbouring ones together, which takes few cosine waves.
-        (in_bins, first), (in_waves, second) = _moments(y, pulls), _moments(y, self._waves(pulls, 2))
-        slopes = in_bins.lerp(self._waves(in_waves, 3), (second - first).sigmoid()[:, None]) @ colouring.T
+        shifts = torch.from_numpy(tables.shifts(prediction.numpy()))[fitted]
+        slopes = (
+            self._slopes(y, pulls, torch.linalg.solve_triangular(colouring, shifts, upper=False))
+            @ colouring.T
+        )
         combinations = targets.new_zeros(len(tables), targets.shape[1])
         total = torch.linalg.cholesky(noise + exposures.sum() * data)
         combinations[fitted] = torch.cholesky_solve(slopes.T / exposures.sum().sqrt(), total)
@@ -210,10 +238,33 @@ class BinSummary(Summary):
                 )
         return combinations
 
+    def _slopes(self, targets: Tensor, pulls: Tensor, shifts: Tensor) -> Tensor:
+        """Shape (q, k). What lies outside the systematics' shifts (k, s) is shrunk on its own.
+
+        Otherwise the noise of a slope that a systematic can imitate would seem to tell the two apart.
+        """
+        basis, sizes, _ = torch.linalg.svd(shifts, full_matrices=False)
+        basis = basis[:, sizes > 1e-6 * sizes[:1]][:, : len(basis) // 4 + 1]
+        rest = pulls - pulls @ basis @ basis.T
+        # A parameter may move a few bins, or many neighbouring ones together, which takes few cosine waves.
+        in_bins, first, nothing = _moments(targets, rest)
+        in_waves, second, _ = _moments(targets, self._waves(rest, 2))
+        slopes = in_bins.lerp(self._waves(in_waves, 3), (second - first).sigmoid()[:, None])
+        if not basis.numel():
+            return slopes
+        slopes *= (first.maximum(second) - nothing - CLEAR).sigmoid()[:, None]
+        return slopes + (_moments(targets, pulls @ basis)[0] - slopes @ basis) @ basis.T
+
     def _waves(self, scores: Tensor, kind: int) -> Tensor:
         """Each table's cosine transform; kind 3 undoes kind 2."""
         parts = scores.split([len(table) for table in self.observed.tables if table.weight], dim=1)
         return torch.cat([torch.from_numpy(dct(part.numpy(), kind, norm="ortho")) for part in parts], dim=1)
+
+    def _occupancy(self, shares: Tensor) -> Tensor:
+        """Each bin's divisor (k,) per unit of exposure in these parts of the blocks. In the pool it is 1."""
+        signed, absolute = shares @ self._sums
+        sign = (signed[-1] / absolute[-1]).clamp(min=MIN_SIGN)
+        return self._map.divided(signed) / sign / (shares @ self._exposures)
 
     def cumulants(
         self, directions: Tensor, main: int, sums: Sums, means: Tensor, near: Tensor
@@ -223,8 +274,9 @@ class BinSummary(Summary):
             self._map.scales / (near @ self._exposures),
         )
         expected = self.observed.pooled(prediction.numpy(), entries.numpy())
-        combinations = self._mean @ directions
-        covariance = combinations.T @ torch.from_numpy(self.observed.covariance_at(expected)) @ combinations
+        combinations = self._mean @ directions * self._occupancy(near)[:, None]
+        stated = self.observed.covariance_at(expected, prediction.numpy())
+        covariance = combinations.T @ torch.from_numpy(stated) @ combinations
         return covariance, third_moments(combinations, torch.from_numpy(expected * self.observed.poisson))
 
     def test(self, near: Sequence[Samples], fit: AtFit | None) -> FitTest:
@@ -235,9 +287,30 @@ class BinSummary(Summary):
             shares = fit.shares / self._exposures
             prediction, variance = self._map.prediction(shares @ self._sums[0]), shares @ fit.shares
             entries = Entries((sizes * variance).numpy(), measured.numpy())
-            noise = (noise * variance).numpy()
+            # A profile's bin may be fuller here than in the pool, or all but empty.
+            occupancy = self._occupancy(shares).abs().clamp(min=1e-6)
+            gains = (occupancy.clamp(min=1).sqrt() / occupancy).where(
+                torch.from_numpy(self.observed.ratios.profiled), 1
+            )
+            noise = (noise * variance * gains.outer(gains)).numpy()
             comparison = self.observed.compare(prediction.numpy(), noise, fit.fitted, entries)
-        return FitTest(comparison.p_value, disagreeing(comparison), comparison)
+        notes = _cancelled_weights(self.observed, near)
+        return FitTest(comparison.p_value, disagreeing(comparison), comparison, notes)
+
+
+def _cancelled_weights(tables: Histograms, near: Sequence[Samples]) -> list[str]:
+    """A note if the event weights have a size, which values per event are blind to. A zero is a cut."""
+    names = [t.name for t in tables.tables if t.weight and t.normalization in ("event", "mean")]
+    weights = np.concatenate([part.event_weights[part.event_weights != 0] for part in near])
+    if not names or not len(weights):
+        return []
+    if abs(weights.mean() - 1) < max(UNIT_WEIGHT, CERTAIN * weights.std() / len(weights) ** 0.5):
+        return []
+    return [
+        f"event weights: they average {weights.mean():.3g}, but that cancels in {', '.join(names[:3])}"
+        f"{' and others' * (len(names) > 3)}, whose values are per unit of weight. To count it, return it as "
+        "a column and name that as `entry_weight`, or fit an 'absolute' table in a channel"
+    ]
 
 
 def disagreeing(comparison: Comparison) -> list[str]:
@@ -246,9 +319,10 @@ def disagreeing(comparison: Comparison) -> list[str]:
     return sorted((title for title in chances if chances[title] < DISAGREEING), key=chances.__getitem__)
 
 
-def _moments(targets: Tensor, pulls: Tensor) -> tuple[Tensor, Tensor]:
-    """The shrunk products (q, k) of unit targets (blocks, q) with pulls (blocks, k), and their log evidence.
+def _moments(targets: Tensor, pulls: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The shrunk products (q, k) of unit targets (blocks, q) with pulls (blocks, k).
 
+    With them come their log evidence (q,), and that of no slope at all.
     What the targets cannot explain counts as noise, such as a narrow peak that each block has elsewhere.
     """
     basis = torch.linalg.qr(targets[:, : len(targets) // 2]).Q
@@ -256,5 +330,6 @@ def _moments(targets: Tensor, pulls: Tensor) -> tuple[Tensor, Tensor]:
         min=0.1
     )
     noise = (targets.square().T @ misses).clamp(min=1).sqrt()
-    shrunk, evidence = shrink(targets.T @ pulls / noise)
-    return shrunk * noise, evidence - noise.log().sum(1)
+    scores, volume = targets.T @ pulls / noise, noise.log().sum(1)
+    shrunk, evidence = shrink(scores)
+    return shrunk * noise, evidence - volume, -0.5 * scores.square().sum(1) - volume

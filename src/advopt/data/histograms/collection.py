@@ -1,25 +1,36 @@
 """All tables of a fit, as one vector of bins that is a function of means over events."""
 
+import copy
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from advopt.data import lists
 from advopt.data.histograms.comparison import Comparison, TableComparison, pearson_test, rescaled
-from advopt.data.histograms.covariance import chi_squared, completed, is_positive_definite, of_shapes, square
-from advopt.data.histograms.table import FILLED, Histogram, check_size
+from advopt.data.histograms.covariance import (
+    chi_squared,
+    completed,
+    is_positive_definite,
+    lacking,
+    of_shapes,
+    square,
+)
+from advopt.data.histograms.filling import Columns
+from advopt.data.histograms.ratios import Ratios
+from advopt.data.histograms.systematics import Breakdown, Systematic, factors, variance
+from advopt.data.histograms.table import Histogram, check_size
 from advopt.data.means import weighted_mean
-from advopt.data.mixed import Column, Ragged
-from advopt.data.names import position
 from advopt.data.samples import Samples
 from advopt.errors import InputError, StoreError
 
 CHUNK = 16_384  # events whose counts are in memory at a time
-FORMAT_VERSION = 2  # of the stored tables; format 1 has no number, and lacks the empty bins of counts
+# Of the stored tables. Format 1 has no number, and lacks the empty bins of counts; 2 lacks systematics.
+FORMAT_VERSION = 3
 
 
 class Entries(NamedTuple):
@@ -40,9 +51,10 @@ class Histograms:
 
     Attributes:
         values, weights: Shape (k,), for the k bins of all tables.
-        errors: Shape (k,), as published but with the theory uncertainty.
+        errors: Shape (k,), as published but with the theory uncertainty and the tables' `systematics`.
         covariance: Shape (k, k), for the difference between `values` and `predict`. It is always invertible.
             In a table of shapes, what the errors say about the area has no effect on that difference.
+            Its relative systematics are taken of the data; a fit needs `covariance_at` a prediction.
         counted: Shape (k,): which bins count entries, and do not hold a mean.
         poisson: Shape (k,): which bins hold observed counts.
         slices: Each table's bins among the k.
@@ -63,10 +75,11 @@ class Histograms:
         self.slices = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self.values = np.concatenate([table.values for table in self.tables])
         self.weights = np.concatenate([np.full(len(table), table.weight) for table in self.tables])
-        self.counted = np.concatenate([np.full(len(t), t.normalization != "mean") for t in self.tables])
+        self.counted = np.concatenate([np.full(len(t), t.counted) for t in self.tables])
         self.poisson = np.concatenate([np.full(len(table), table.poisson) for table in self.tables])
         self.freedom = sum(table.freedom for table in self.tables if table.weight)
 
+        self._uses: dict[str, int] = {}
         self._joint = None
         if covariance is not None:
             if any(table.correlated for table in self.tables):
@@ -77,26 +90,58 @@ class Histograms:
 
     def check_errors(self) -> None:
         """Refuse errors that no fit can use. Whole tables pass until they are used as data."""
-        _ = self.covariance
+        _ = self._fixed
+
+    @cached_property
+    def ratios(self) -> Ratios:
+        return Ratios(self.tables, self.slices)
 
     @cached_property
     def _total(self) -> np.ndarray:
+        """As published, and with the theory uncertainty."""
         measured = self._block_diagonal([table.covariance for table in self.tables])
         if self._joint is not None:
             measured = completed(self._joint, np.sqrt(measured.diagonal()))
         return measured + np.diag((self.theory * self.values) ** 2)
 
     @cached_property
+    def _breakdowns(self) -> list[Breakdown]:
+        if self._joint is None:
+            return [table.breakdown for table in self.tables]
+        room = lacking(self._joint, np.concatenate([table.errors for table in self.tables]))
+        return [table.breakdown.within(room[bins], table.values) for table, bins in self._parts()]
+
+    @cached_property
+    def sources(self) -> list[list[Systematic]]:
+        """For each table, those that move its bins together, or may."""
+        return [t.systematics + own.sources for t, own in zip(self.tables, self._breakdowns, strict=True)]
+
+    @cached_property
     def errors(self) -> np.ndarray:
-        return np.sqrt(self._total.diagonal())
+        added = np.concatenate([variance(table.systematics, table.values) for table in self.tables])
+        return np.sqrt(self._total.diagonal() + added)
+
+    @cached_property
+    def _fixed(self) -> np.ndarray:
+        """The covariance without the `shifts`."""
+        for table in self.tables:
+            table.check_errors()
+        replaced = np.concatenate([own.replaced for own in self._breakdowns])
+        fixed = of_shapes(self._total - np.diag(replaced), self.values, list(self._areas()))
+        self._check_covariance(fixed)
+        return fixed
+
+    def shifts(self, values: np.ndarray) -> np.ndarray:
+        """The independent ways (k, s) in which the `sources` move the bins, if these values are true."""
+        columns = factors(list(zip(self.slices, self.sources, strict=True)), values, self._uses)
+        for area in self._areas():  # a shape is divided by its own area, after any shift
+            if (total := area @ values) > 0:
+                columns -= np.outer(values * (area != 0), area @ columns / total)
+        return columns
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        for table in self.tables:
-            table.check_errors()
-        covariance = of_shapes(self._total, self.values, list(self._areas()))
-        self._check_covariance(covariance)
-        return covariance
+        return self._fixed + (shifts := self.shifts(self.values)) @ shifts.T
 
     def _parts(self) -> Iterator[tuple[Histogram, slice]]:
         return zip(self.tables, self.slices, strict=True)
@@ -109,9 +154,9 @@ class Histograms:
                 yield area
 
     def _block_diagonal(self, blocks: list[np.ndarray]) -> np.ndarray:
-        matrix = np.zeros((*blocks[0].shape[:-2], len(self), len(self)))
+        matrix = np.zeros((len(self), len(self)))
         for block, bins in zip(blocks, self.slices, strict=True):
-            matrix[..., bins, bins] = block
+            matrix[bins, bins] = block
         return matrix
 
     def _check_covariance(self, covariance: np.ndarray) -> None:
@@ -135,19 +180,25 @@ class Histograms:
         return {"tables": [t.arguments() for t in tables], "theory": self.theory, "covariance": joint}
 
     def identity(self) -> dict[str, Any]:
-        """What a run's digest covers. It lacks the empty bins of counts, which `refuse_changed` compares."""
+        """What a run's digest covers. It lacks what older formats lack, which `refuse_changed` compares."""
         self.check_errors()
-        return self._arguments([table.with_normal_errors() for table in self.tables])
+        arguments = self._arguments([table.with_normal_errors() for table in self.tables])
+        for table in arguments["tables"]:
+            table.pop("breakdown", None)
+        return arguments
 
     def refuse_changed(self, path: Path) -> None:
-        """Refuse tables with this identity that were saved with other empty bins. Format 1 cannot tell."""
+        """Refuse tables with this identity that were saved with other empty bins, or other correlations."""
         stored = json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
-        edges = [table.edges.tolist() for table in self.tables]
-        if "format_version" in stored and [table["edges"] for table in stored["tables"]] != edges:
-            raise StoreError(
-                f"{path.parent} holds a run with a different observed sample: its tables have other empty "
-                "bins. Choose another directory, or restore what changed to continue that run"
-            )
+        tables = [table.arguments() for table in self.tables]
+        for since, what, read in ((2, "empty bins", itemgetter("edges")), (3, "correlations", _correlations)):
+            if stored.get("format_version", 1) >= since and [*map(read, stored["tables"])] != [
+                *map(read, tables)
+            ]:
+                raise StoreError(
+                    f"{path.parent} holds a run with a different observed sample: its tables have other "
+                    f"{what}. Choose another directory, or restore what changed to continue that run"
+                )
 
     def save(self, path: Path, continued: bool = False) -> None:
         """Write everything about the tables. If a run is `continued`, they must be those that it had."""
@@ -161,61 +212,58 @@ class Histograms:
         """From the JSON that `save` wrote."""
         if (version := stored.get("format_version", 1)) > FORMAT_VERSION:
             raise StoreError(f"the tables have format {version}; this advopt reads up to {FORMAT_VERSION}")
-        return cls([Histogram(**table) for table in stored["tables"]], stored["theory"], stored["covariance"])
+        return cls([*map(Histogram.restore, stored["tables"])], stored["theory"], stored["covariance"])
 
     def check(self, samples: Samples) -> None:
         """Refuse simulated events that cannot fill the tables."""
-        for table, column in zip(self.tables, self._columns(samples), strict=True):
-            table.check(column)
+        columns = Columns(samples)
+        for table in self.tables:
+            table.check(columns)
 
-    def _columns(self, samples: Samples) -> list[Column]:
-        observables = samples.observables()
-        names, columns = list(observables), list(observables.values())
-        return [columns[_find(table, names, bool(samples.columns))] for table in self.tables]
+    def sums(self, samples: Samples) -> np.ndarray:
+        """What each event adds to each sum of `ratios`, shape (n, m), in float32 and unweighted."""
+        sums = np.ones((len(samples), self.ratios.width), np.float32)
+        if len(samples):
+            columns = Columns(samples)
+            for (table, bins), extra in zip(self._parts(), self.ratios.extras, strict=True):
+                sums[:, bins], sums[:, extra] = table.sums(columns)
+        return sums
 
     def counts(self, samples: Samples) -> np.ndarray:
-        """The entries of each event in each bin, shape (n, k), in float32. Event weights are not applied."""
-        counts = np.zeros((len(samples), len(self)), np.float32)
-        if not len(samples):
-            return counts
-        # In a very long list of particles, each one that is kept stands for several.
-        copies = lists.unpack(samples.values)[1] if samples.is_list else None
-        for (table, bins), column in zip(self._parts(), self._columns(samples), strict=True):
-            inside, places, terms = table.entries(column)
-            if copies is not None:
-                terms = copies[inside] * (1 if terms is None else terms)
-            events = column.events[inside] if isinstance(column, Ragged) else inside
-            sums = np.bincount(events * len(table) + places, terms, len(samples) * len(table))
-            counts[:, bins] = sums.reshape(len(samples), -1)
-        return counts
+        """Those of the bins themselves, shape (n, k): for a plain table, each event's entries."""
+        return self.sums(samples)[:, : len(self)]
 
-    def predict(self, mean_counts: np.ndarray) -> np.ndarray:
-        """From mean entries per event (..., k) to the tables' units.
+    def _with_events(self, means: np.ndarray) -> np.ndarray:
+        means = np.asarray(means, float)
+        return np.concatenate([means, np.ones_like(means[..., :1])], axis=-1)
+
+    def predict(self, means: np.ndarray) -> np.ndarray:
+        """From the means per event (..., m - 1) of all `sums` but the last to the tables' units (..., k).
 
         A table of shapes gets the data's area over its bins; if no entry fell in them, it is all zeros.
         """
-        counts = np.asarray(mean_counts, float)
-        return np.concatenate([table.predict(counts[..., bins]) for table, bins in self._parts()], axis=-1)
+        return self.ratios(self._with_events(means))
 
-    def scales(self, mean_counts: np.ndarray) -> np.ndarray:
-        """The factors (k,) by which `predict` multiplies these mean entries."""
-        shapes = [t.normalization == "area" and mean_counts[bins].sum() > 0 for t, bins in self._parts()]
-        return np.concatenate(
-            [
-                (table.area / mean_counts[bins].sum() if shape else 1) / table.divisors
-                for (table, bins), shape in zip(self._parts(), shapes, strict=True)
-            ]
-        )
+    def scales(self, means: np.ndarray) -> np.ndarray:
+        """The factors (k,) by which `predict` multiplies the bins' own means."""
+        scales = self.ratios.scales(self._with_events(means))
+        return np.where((scales > 0) | self.ratios.profiled, scales, 1 / self.ratios.divisors)
 
-    def jacobian(self, mean_counts: np.ndarray) -> np.ndarray:
-        """Shape (..., k, k): the derivative of `predict`'s bin i by the mean count j."""
-        counts = np.asarray(mean_counts, float)
-        return self._block_diagonal([table.jacobian(counts[..., bins]) for table, bins in self._parts()])
+    def jacobian(self, means: np.ndarray) -> np.ndarray:
+        """Shape (..., k, m - 1): the derivative of `predict`'s bin i by the mean j."""
+        return self.ratios.jacobian(self._with_events(means))[..., :-1]
 
-    def covariance_at(self, expected: np.ndarray) -> np.ndarray:
-        """`covariance`, but with the variance that counts have if these values (k,) are expected."""
+    def covariance_at(self, expected: np.ndarray, prediction: np.ndarray | None = None) -> np.ndarray:
+        """`covariance`, but with the variance that counts have if these values (k,) are expected.
+
+        Args:
+            prediction: What relative systematics are taken of, in the tables' units and with no floor. By
+                default the data, which pulls a fit down.
+        """
         counts = self.poisson * (np.maximum(expected, 0) + (self.theory * expected) ** 2)
-        return self.covariance * ~(self.poisson | self.poisson[:, None]) + np.diag(counts)
+        fixed = self._fixed * ~(self.poisson | self.poisson[:, None]) + np.diag(counts)
+        shifts = self.shifts(self.values if prediction is None else prediction)
+        return fixed + shifts @ shifts.T
 
     def entry_sizes(self, sums: np.ndarray, squares: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
         """What one simulated entry adds to each bin, from the sums (k,) of their sizes and of their squares.
@@ -252,7 +300,9 @@ class Histograms:
             if table.normalization == "area" and sizes[bins].any():
                 moved = (expected[bins] * ~filled[bins]) @ table.divisors / table.area
                 noise[bins, bins] += moved**2 * np.outer(prediction[bins], prediction[bins])
-        total, residuals = self.covariance_at(expected) + noise, self.values - prediction
+        if (blank := self.ratios.profiled & (noise.diagonal() == 0)).any():  # no entry, so no known mean
+            noise += np.diag(blank * (self.values**2 + self.errors**2))
+        total, residuals = self.covariance_at(expected, prediction) + noise, self.values - prediction
         # One entry where a small fraction is expected must not decide the test.
         floors = np.maximum(np.maximum(self.poisson, sizes**2) - total.diagonal(), 0)
         total, errors = total + np.diag(floors), np.sqrt(np.maximum(noise.diagonal(), sizes**2))
@@ -284,7 +334,7 @@ class Histograms:
         if (total := samples.event_weights.sum()) <= 0:
             raise InputError("the events' weights must add up to a positive number")
         self.check(samples)
-        chunks = ((self.counts(part), part.event_weights / total) for part in samples.chunks(CHUNK))
+        chunks = ((self.sums(part)[:, :-1], part.event_weights / total) for part in samples.chunks(CHUNK))
         mean, noise = weighted_mean(chunks, samples.effective_size)
         squares = noise.diagonal() + mean**2 / samples.effective_size
         sizes = self.entry_sizes(mean, squares, 1 / samples.effective_size) * self.scales(mean)
@@ -304,21 +354,15 @@ def _checked_tables(given: Any) -> list[Histogram]:
     return tables
 
 
-def _find(table: Histogram, names: list[str], named: bool) -> int:
-    if table.whole:
-        raise InputError(
-            f"to be filled with events, the table {table.name!r} needs a `normalization`: one of {FILLED}"
-        )
-    wanted = table.observable
-    if wanted is None:
-        wanted = 0 if len(names) == 1 else table.name
-    try:
-        if isinstance(wanted, str) and named:
-            return position(wanted, names)
-        if isinstance(wanted, str):
-            raise InputError("the simulator's columns have no names; name them, or give a position from 0")
-        if not 0 <= wanted < len(names):
-            raise InputError(f"the simulator's columns run from 0 to {len(names) - 1}")
-        return wanted
-    except InputError as error:
-        raise InputError(f"the table {table.name!r} needs the observable {wanted!r}, but {error}") from None
+def _correlations(table: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(s["name"], s["correlation"]) for s in table.get("breakdown", {}).get("sources", ())]
+
+
+def across_channels(channels: Sequence[Histograms]) -> list[Histograms]:
+    """For data sets that are fitted as independent: copies in which a source that n share counts n times."""
+    uses = Counter(name for own in channels for name in {s.name for sources in own.sources for s in sources})
+    copies = [copy.copy(own) for own in channels]
+    for own in copies:
+        own._uses = uses
+        vars(own).pop("covariance", None)
+    return copies

@@ -35,7 +35,7 @@ def completed(matrix: np.ndarray, errors: np.ndarray | None) -> np.ndarray:
     matrix = (matrix + matrix.T) / 2
     if errors is None:
         return matrix
-    if any(np.allclose(matrix.diagonal(), one, rtol=LAST_DIGIT) for one in (1, 100)):
+    if _holds_correlations(matrix):
         return matrix * np.outer(errors / own, errors / own)
     if (excess := np.flatnonzero(own > (1 + ROUNDING) * errors)).size:
         raise InputError(
@@ -43,6 +43,15 @@ def completed(matrix: np.ndarray, errors: np.ndarray | None) -> np.ndarray:
             f"{errors[excess[0]]:.3g}; check their units, or leave the errors out"
         )
     return matrix + np.diag(np.maximum(errors**2 - own**2, 0))
+
+
+def lacking(matrix: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The variances (k,) that `completed` adds."""
+    return np.maximum(errors**2 - matrix.diagonal(), 0) * (not _holds_correlations(matrix))
+
+
+def _holds_correlations(matrix: np.ndarray) -> bool:
+    return any(np.allclose(matrix.diagonal(), one, rtol=LAST_DIGIT) for one in (1, 100))
 
 
 def of_shapes(covariance: np.ndarray, values: np.ndarray, areas: list[np.ndarray]) -> np.ndarray:

@@ -8,15 +8,16 @@ import numpy as np
 
 from advopt.data.containers import numbers
 from advopt.data.histograms.counts import are_counts
-from advopt.data.histograms.covariance import completed, square
+from advopt.data.histograms.covariance import completed, lacking, square
+from advopt.data.histograms.edges import SEAM, joined, paired, thresholds
+from advopt.data.histograms.filling import Columns, Filling, Fills, check_name
+from advopt.data.histograms.systematics import Breakdown, Systematic, stated
 from advopt.data.histograms.tabulated import Tabulated
-from advopt.data.mixed import Column, Ragged
 from advopt.errors import InputError
 
-Normalization = Literal["event", "area", "mean", "absolute", "whole"]
+Normalization = Literal["event", "area", "mean", "profile", "absolute", "whole"]
 FILLED = [kind for kind in get_args(Normalization) if kind != "whole"]  # by events
 MAX_BINS = 3000  # of all tables together: a fit takes time with the cube of this
-SEAM = 1e-3  # of a bin's width: a smaller gap or overlap comes from rounded edges
 UNIT = 0.02  # a published unit area is this close to 1, given rounding and a little overflow
 FAR = 0.2  # and a sum that is off by more than this is not meant to be 1
 CERTAIN = 5  # standard deviations
@@ -38,6 +39,7 @@ class Histogram:
             value that is the observable's mean per event, or that of its sum if it is a list. Counts
             are a shape with a free total, or under "event" the entries of one event. A mean is no count.
             "absolute", in a channel with rates, for counts or cross sections: rate times entries per event.
+            "profile" for the mean of `averaged` over each bin's entries.
             "whole" for a table that is compared as it is with the simulator's table of the same name.
         density: Whether the values are divided by the bins' widths. It is required where it matters, unless
             the values show it: by adding up to 1 in a table of shapes, or by being counts.
@@ -45,6 +47,12 @@ class Histogram:
             that is called like the table.
         covariance: Between the bins. With `errors`, it may hold correlations, or only a part of the errors.
         weight: Multiplies the table's chi-squared in the fit. With 0, the table is only reported.
+        averaged: Of a profile, the column whose mean it holds.
+        entry_weight: A column that weighs each entry, and not the number of events that they are divided by.
+        where: A cut such as "nch >= 2 and pt > 0.5". Conditions on lists drop entries, and others events.
+        systematics: Further sources of error that move all bins together, with those of other tables that
+            have their name. Each is a fraction, as in {"lumi": 0.05}, or a signed shift per bin.
+        breakdown: From a file, the sources that `errors` include.
         precision: Relative, of edges that a file has rounded. A value that may lie on one counts as on it.
 
     Attributes:
@@ -67,18 +75,29 @@ class Histogram:
         observable: str | int | None = None,
         covariance: Any = None,
         weight: float = 1.0,
+        averaged: str | int | None = None,
+        entry_weight: str | int | None = None,
+        where: str | None = None,
+        systematics: Any = None,
+        breakdown: Breakdown | None = None,
         precision: float = 0.0,
     ) -> None:
         self.name, self.normalization, self.observable = str(name), normalization, observable
         self._precision = precision
         try:
             _check_settings(normalization, density, observable, weight)
+            self.filling = Filling(averaged, entry_weight, where)
+            _check_filling(normalization, self.filling)
             values = np.atleast_1d(numbers(values, "its values")).astype(float)
             if values.ndim != 1 or np.isinf(values).any():
                 raise InputError("its values must be one finite number per bin")
-            self._given_edges = _bins(edges, len(values))
+            self._given_edges = paired(edges, len(values))
             errors = None if errors is None else _sides(errors, len(values))
-            self.poisson = normalization != "mean" and covariance is None and _counted(values, errors)
+            self._means = normalization in ("mean", "profile")
+            plain = not self._means and entry_weight is None and covariance is None
+            self.poisson = plain and _counted(values, errors)
+            self._systematics = stated({} if systematics is None else systematics, values)
+            self._breakdown = None if self.poisson else breakdown
             self._published = None if errors is None else np.nan_to_num(errors)
             self._set_bins(values, errors, covariance)
             self.weight, self.density = float(weight), self._settled_density(density)
@@ -100,7 +119,7 @@ class Histogram:
         if errors is None and covariance is None and self.whole:
             errors = np.zeros(len(values))
         if errors is None and covariance is None:
-            what = "a mean is no count" if self.normalization == "mean" else "its values are not counts"
+            what = "a mean is no count" if self._means else "its values are not counts"
             raise InputError(f"it has neither errors nor a covariance, and {what}")
         self.kept = ~np.isnan(values)
         if errors is not None:
@@ -108,7 +127,7 @@ class Histogram:
         elif np.shape(covariance) == (len(values), len(values)):
             self.kept &= (values != 0) | (numbers(np.diagonal(covariance), "the covariance") > 0)
         check_size(int(self.kept.sum()), "it has")
-        self.edges, self.values = _joined(self._given_edges[self.kept]), values[self.kept]
+        self.edges, self.values = joined(self._given_edges[self.kept]), values[self.kept]
         errors = None if errors is None else errors[self.kept]
         if errors is not None and (covariance is not None or not self.whole):
             self._check_errors(errors)
@@ -116,10 +135,14 @@ class Histogram:
         if errors is not None and covariance is None:
             self._spread = errors
         else:
-            self._spread = completed(square(covariance, self.kept), errors)
+            self._spread = completed(matrix := square(covariance, self.kept), errors)
+            if self._breakdown and errors is not None:
+                room = np.zeros(len(values))
+                room[self.kept] = lacking(matrix, errors)
+                self._breakdown = self._breakdown.within(room, np.where(self.kept, values, 0))
         if not self.whole:  # which may be a simulator's
             self._check_errors(self.errors)
-            self._thresholds = _thresholds(self.edges, self._precision)
+            self._thresholds = thresholds(self.edges, self._precision)
 
     def check_errors(self) -> None:
         """Refuse what a simulator's table may have, but a measured one may not: no values, or no errors."""
@@ -140,7 +163,7 @@ class Histogram:
 
     def _settled_density(self, density: bool | None) -> bool:
         widths = self.edges[:, 1] - self.edges[:, 0]
-        if self.normalization == "mean":
+        if self._means:
             return False
         if self.whole:
             return bool(density)
@@ -182,6 +205,28 @@ class Histogram:
         return self._spread if self.correlated else np.diag(self._spread**2)
 
     @property
+    def systematics(self) -> list[Systematic]:
+        """Those that `errors` and `covariance` lack."""
+        return [source[self.kept] for source in self._systematics]
+
+    @property
+    def breakdown(self) -> Breakdown:
+        """Those that they include, as if each bin had its own."""
+        return self._breakdown[self.kept] if self._breakdown else Breakdown([], np.zeros(len(self)))
+
+    @property
+    def counted(self) -> bool:
+        """Whether each entry adds something positive to its bin."""
+        return not self._means and (self.filling.entry_weight is None or bool((self.values >= 0).all()))
+
+    @property
+    def denominators(self) -> int:
+        """How many sums it needs besides its bins': a profile's entries, or the events that pass its cut."""
+        if self.normalization == "profile":
+            return len(self)
+        return int(self.filling.where is not None and self.normalization in ("event", "mean"))
+
+    @property
     def divisors(self) -> np.ndarray:
         """What each bin's entries are divided by."""
         return self.edges[:, 1] - self.edges[:, 0] if self.density else np.ones(len(self))
@@ -201,7 +246,21 @@ class Histogram:
             spread = {"errors": None if self._published is None else self._published[self.kept].tolist()}
         settings = ("name", "normalization", "density", "observable", "weight")
         bins = {"edges": self.edges.tolist(), "values": self.values.tolist()}
-        return {name: getattr(self, name) for name in settings} | bins | spread
+        sources = {
+            "systematics": [source.arguments() for source in self.systematics],
+            "breakdown": self.breakdown.sources and self.breakdown.arguments(),
+        }
+        optional = self.filling.arguments() | {name: value for name, value in sources.items() if value}
+        return {name: getattr(self, name) for name in settings} | bins | spread | optional
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any]) -> "Histogram":
+        """From its `arguments`."""
+        sources: dict[str, Any] = {
+            "systematics": [*map(Systematic.restore, fields.get("systematics", ()))],
+            "breakdown": Breakdown.restore(fields["breakdown"]) if "breakdown" in fields else None,
+        }
+        return cls(**fields | sources)
 
     def with_normal_errors(self) -> "Histogram":
         """The table with its errors taken as given. Counts then lose the empty bins that have no error."""
@@ -216,9 +275,21 @@ class Histogram:
         table._set_bins(values, errors, None)
         return table
 
-    def check(self, column: Column) -> None:
-        """Refuse a column that cannot give this table at any parameters."""
-        if self.normalization == "event" and not isinstance(column, Ragged):
+    def _fills(self, columns: Columns) -> Fills:
+        if self.whole:
+            raise InputError(
+                f"to be filled with events, the table {self.name!r} needs a `normalization`: one of {FILLED}"
+            )
+        default = 0 if len(columns.names) == 1 else self.name
+        try:
+            return self.filling(default if self.observable is None else self.observable, columns)
+        except InputError as error:
+            raise InputError(f"the table {self.name!r} {error}") from None
+
+    def check(self, columns: Columns) -> None:
+        """Refuse columns that cannot give this table at any parameters."""
+        single = not self._fills(columns).listed and self.filling.entry_weight is None
+        if self.normalization == "event" and single:
             error = math.sqrt(max(self.divisors @ self.covariance @ self.divisors, 0))
             if self.area > 1 + FAR + CERTAIN * error:
                 raise InputError(
@@ -227,31 +298,24 @@ class Histogram:
                     "sections, use 'area' to fit their shape, or 'absolute' in a Channel with rates"
                 )
 
-    def entries(self, column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Of the entries that lie in a bin: their positions, their bins, and what they add if not 1."""
-        values = column.entries if isinstance(column, Ragged) else column
+    def sums(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """What each event adds to the bins (n, k), and to the table's own `denominators`."""
+        fills = self._fills(columns)
+        values, cut = fills.observable, fills.passing[:, None][:, : self.denominators]
         if self.normalization == "mean":
-            return np.arange(len(values)), np.zeros(len(values), np.intp), values
+            return np.bincount(fills.events, fills.weights * values, columns.events)[:, None], cut
         # In the values' own precision, so that 0.7 lies on the edge 0.7 in float32 too.
         places = np.searchsorted(self._thresholds.astype(values.dtype), values, side="right")
         inside = np.flatnonzero(places & 1)  # above a lower edge and below the next upper one
-        return inside, places[inside] >> 1, None
+        bins, weights = places[inside] >> 1, fills.weights[inside]
 
-    def predict(self, counts: np.ndarray) -> np.ndarray:
-        """From mean entries per event (..., k) to the table's units."""
-        return counts * self._scale(counts) / self.divisors
+        def summed(terms: np.ndarray) -> np.ndarray:
+            cells = fills.events[inside] * len(self) + bins
+            return np.bincount(cells, terms, columns.events * len(self)).reshape(-1, len(self))
 
-    def jacobian(self, counts: np.ndarray) -> np.ndarray:
-        """Of `predict`, shape (..., k, k)."""
-        scale = self._scale(counts)
-        shares = counts * scale / self.area if self.normalization == "area" else np.zeros_like(counts)
-        return (np.eye(len(self)) - shares[..., None]) * (scale / self.divisors)[..., None]
-
-    def _scale(self, counts: np.ndarray) -> np.ndarray:
-        total = counts.sum(axis=-1, keepdims=True)
-        if self.normalization != "area":
-            return np.ones_like(total)
-        return np.divide(self.area, total, out=np.zeros_like(total), where=total > 0)
+        if fills.averaged is None:
+            return summed(weights), cut
+        return summed(weights * (fills.averaged[inside] - self.values[bins])), summed(weights)
 
 
 def check_size(bins: int, what: str = "the tables have") -> None:
@@ -273,48 +337,18 @@ def _check_settings(normalization: Any, density: Any, observable: Any, weight: A
         )
     if density not in (None, True, False):
         raise InputError(f"`density` is true or false, got {density!r}")
-    if isinstance(observable, bool) or not isinstance(observable, str | int | None):
-        raise InputError(f"its observable is a column's name or position, got {observable!r}")
+    check_name(observable, "its observable")
     if not (isinstance(weight, int | float | np.number) and 0 <= float(weight) < math.inf):
         raise InputError(f"its weight must be a number of at least 0, got {weight!r}")
 
 
-def _bins(edges: Any, count: int) -> np.ndarray:
-    edges = numbers(edges, "its edges").astype(float)
-    if edges.shape == (count + 1,):
-        edges = np.column_stack([edges[:-1], edges[1:]])
-    if edges.shape != (count, 2):
+def _check_filling(normalization: Normalization, filling: Filling) -> None:
+    if (normalization == "profile") != (filling.averaged is not None):
         raise InputError(
-            f"{count} values need {count + 1} edges, or {count} rows of (low, high); "
-            f"the edges have the shape {edges.shape}"
+            "the normalization 'profile' and `averaged`, the column whose mean it holds, go together"
         )
-    return edges
-
-
-def _joined(edges: np.ndarray) -> np.ndarray:
-    if not np.isfinite(edges).all():
-        raise InputError("its edges must be finite numbers; close an open bin, or leave it out")
-    widths = edges[:, 1] - edges[:, 0]
-    seams = np.abs(edges[1:, 0] - edges[:-1, 1]) < SEAM * np.minimum(widths[1:], widths[:-1])
-    edges[:-1, 1][seams] = edges[1:, 0][seams]
-    if (bad := np.flatnonzero((widths <= 0) | (edges[:, 0] < np.r_[-np.inf, edges[:-1, 1]]))).size:
-        low, high = edges[bad[0]]
-        raise InputError(
-            f"bins must have a width, increase and not overlap; that from {low:g} to {high:g} fails"
-        )
-    return edges
-
-
-def _thresholds(edges: np.ndarray, precision: float) -> np.ndarray:
-    """The edges in a row, each lowered to the short decimal that it stands for, or by its uncertainty."""
-    distinct, places = np.unique(edges.ravel(), return_inverse=True)
-    gaps = np.diff(distinct)
-    before, after = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
-    sizes = np.abs(distinct) + np.maximum(before, after)
-    slack = np.minimum(precision * sizes, SEAM * np.minimum(before, after))
-    decimals = np.floor(-np.log10(np.maximum(10 * slack, 1e-300))).astype(int)
-    short = np.array([round(edge, n) for edge, n in zip(distinct.tolist(), decimals.tolist(), strict=True)])
-    return np.where(np.abs(short - distinct) <= slack, np.minimum(short, distinct), distinct - slack)[places]
+    if normalization == "whole" and (given := list(filling.arguments())):
+        raise InputError(f"with `{given[0]}`, it needs a `normalization`: one of {FILLED}")
 
 
 def _sides(errors: Any, count: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Row selections such as `80 < M < 100 and Q1 != Q2`. The text is interpreted, never executed."""
 
 import ast
+import copy
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -35,10 +36,22 @@ class Selection:
             self._tree = ast.parse(f"({_TOKENS.sub(self._rewrite, text)}\n)", mode="eval").body
         except SyntaxError as error:
             raise InputError(f"cannot read the selection {text!r}: {error.msg}") from None
+
+    @property
+    def names(self) -> list[str]:
         nodes = list(ast.walk(self._tree))
         functions = [node.func for node in nodes if isinstance(node, ast.Call)]
         found = [node.id for node in nodes if isinstance(node, ast.Name) and node not in functions]
-        self.names = [self._quoted.get(name, name) for name in found]
+        return [self._quoted.get(name, name) for name in found]
+
+    def conditions(self) -> list["Selection"]:
+        """The parts that `and` joins."""
+        if not (isinstance(self._tree, ast.BoolOp) and isinstance(self._tree.op, ast.And)):
+            return [self]
+        parts = [copy.copy(self) for _ in self._tree.values]
+        for part, tree in zip(parts, self._tree.values, strict=True):
+            part._tree = tree
+        return [condition for part in parts for condition in part.conditions()]
 
     def _rewrite(self, token: re.Match[str]) -> str:
         if token[2] is None:

@@ -5,13 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
 from advopt.data.histograms import Histogram, Histograms
-from advopt.data.histograms.table import SEAM, Normalization, check_size
+from advopt.data.histograms.edges import SEAM
+from advopt.data.histograms.systematics import Correlation, source_name
+from advopt.data.histograms.table import Normalization, check_size
 from advopt.data.readers.binned.bins import Bins, Source, around
+from advopt.data.readers.binned.correlations import breakdown, names
 from advopt.data.readers.binned.hepdata import YAML, HepData, HepDataCsv
 from advopt.data.readers.binned.hepdata_csv import is_export
 from advopt.data.readers.binned.root import RootObjects
@@ -25,6 +28,7 @@ YODA = (".yoda", ".yoda.gz", ".yoda1", ".yoda1.gz")
 HEPDATA = (*YAML, ".zip", ".tar", ".tar.gz", ".tgz")
 
 T = TypeVar("T")
+Sizes = dict[str, float | str | list[float]]
 
 
 @dataclass
@@ -52,6 +56,7 @@ class Table:
         errors: The sources of error to add in quadrature. By default all, or the total if one is listed.
         range: Use only the bins whose centres lie between these two numbers.
         width: Of each bin, if the file gives only points. By default their spacing, if that is even.
+        systematics, correlations: As for the whole file, whose entries they replace.
     """
 
     normalization: Normalization = "whole"
@@ -66,6 +71,11 @@ class Table:
     covariance: Matrix | None = None
     range: tuple[float, float] | None = None
     width: float | None = None
+    averaged: str | int | None = None
+    entry_weight: str | int | None = None
+    where: str | None = None
+    systematics: Sizes | None = None
+    correlations: dict[str, Correlation] | None = None
 
 
 @dataclass
@@ -78,6 +88,9 @@ class HistogramFile:
         theory: A relative uncertainty, such as 0.05, that is added to each bin's error in quadrature.
         covariance: Between all bins of all tables, in their order.
         decimal: The decimal mark of a text table, needed only where it is ambiguous.
+        systematics: Further sources of error that move the bins of all tables together, such as {lumi: 5%}.
+        correlations: For the file's own sources, by label: whether one moves all tables together (full), the
+            bins of each (table), each bin alone (none), or that is not known (open).
     """
 
     path: str = ""
@@ -85,6 +98,8 @@ class HistogramFile:
     theory: float = 0.0
     covariance: Matrix | None = None
     decimal: Literal[".", ","] | None = None
+    systematics: Sizes | None = None
+    correlations: dict[str, Correlation] | None = None
 
     def read(self) -> Histograms:
         if not self.tables or not isinstance(self.tables, list | tuple):
@@ -94,6 +109,7 @@ class HistogramFile:
         found = [self._bins(table, source) for table in wanted]
         if self.covariance or any(table.covariance for table in wanted):  # before any matrix is read
             check_size(sum(int((np.abs(bins.values) > 0).sum()) for bins in found))
+        _check_correlations(self.correlations, found)
         tables = [self._histogram(table, bins, source) for table, bins in zip(wanted, found, strict=True)]
         measured = Histograms(tables, self.theory, _matrix(self.covariance, self.path, source))
         measured.check_errors()
@@ -117,6 +133,11 @@ class HistogramFile:
     def _histogram(self, table: Table, bins: Bins, source: Callable[[str], Source]) -> Histogram:
         with reading(path := table.path or self.path, table.key):
             edges, values, errors = bins.edges, bins.values, combined(bins.shifts, table.errors)
+            _check_correlations(table.correlations, [bins])
+            settings = _by_name(self.correlations) | _by_name(table.correlations)
+            record = f"{Path(path).expanduser().resolve()}{(bins.path or '').rpartition('/')[0]}"
+            sources = breakdown(bins.shifts, table.errors, values, record, settings)
+            systematics = _by_name(self.systematics) | _by_name(table.systematics)
         centres, whole = _centres(edges), table.normalization == "whole"
         # With a matrix, whose order is its own, bins that are out of order are refused instead.
         order: Any = (
@@ -132,7 +153,12 @@ class HistogramFile:
             observable=table.observable,
             covariance=_matrix(table.covariance, path, source),
             weight=table.weight,
+            averaged=table.averaged,
+            entry_weight=table.entry_weight,
+            where=table.where,
+            systematics=systematics,
             precision=bins.precision,
+            breakdown=sources and sources[order],
         )
 
 
@@ -146,6 +172,25 @@ def open_source(name: str, decimal: str | None = None) -> Source:
         return RootObjects(path)
     with path.open(encoding="utf-8-sig") as file:
         return HepDataCsv(path) if is_export(file.read(20)) else text_table(path, decimal)
+
+
+def _by_name(given: Mapping[str, T] | None) -> dict[str, T]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"`systematics` and `correlations` are dicts by the sources' names, got {given!r}")
+    named = {source_name(str(label)): value for label, value in (given or {}).items()}
+    if given and len(named) < len(given):
+        raise InputError(f"two of {list(given)} are spellings of one source; rename one")
+    return named
+
+
+def _check_correlations(given: Mapping[str, Correlation] | None, found: list[Bins]) -> None:
+    known = set().union(*(names(bins.shifts) for bins in found))
+    for name, kind in _by_name(given).items():
+        if name not in known:
+            labels = list(dict.fromkeys(label for bins in found for label in bins.shifts))
+            raise InputError(f"`correlations` names {name!r}, but the sources of error are {labels}")
+        if kind not in get_args(Correlation):
+            raise InputError(f"a correlation is one of {list(get_args(Correlation))}, got {kind!r}")
 
 
 def _centres(edges: np.ndarray) -> np.ndarray:

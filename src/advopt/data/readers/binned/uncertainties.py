@@ -29,19 +29,33 @@ def combined(shifts: Shifts, chosen: Sequence[str] | None = None) -> np.ndarray 
     Args:
         chosen: The sources to add. By default all, less those whose total or subtotal the bin has too.
     """
-    shifts = signed(shifts)
-    if chosen is None:
-        sources = list(_without_parts(shifts).values())
-    else:
-        labels = list(shifts)
-        try:
-            sources = [shifts[labels[position(label, labels)]] for label in chosen]
-        except InputError:
-            raise InputError(f"its sources of error are {labels}, not {list(chosen)}") from None
+    sources = list((_without_parts(signed(shifts)) if chosen is None else finest(shifts, chosen)).values())
     if not any(_given(source).any() for source in sources):  # fixed layouts write zeros for no errors
         return None
     missing = np.isnan(sources).any(axis=2).all(axis=0)
     return np.where(np.reshape(missing, (-1, 1)), np.nan, quadrature(sources))
+
+
+def finest(shifts: Shifts, chosen: Sequence[str] | None = None) -> Shifts:
+    """The chosen sources; by default, all that are no sum of others."""
+    shifts, labels = signed(shifts), list(shifts)
+    if chosen is None:
+        given = {label: source for label, source in shifts.items() if _given(source).any()}
+        total = any(map(is_total, given))
+        return {label: s for label, s in given.items() if not _is_sum(label, given, total)}
+    try:
+        return {labels[position(label, labels)]: shifts[labels[position(label, labels)]] for label in chosen}
+    except InputError:
+        raise InputError(f"its sources of error are {labels}, not {list(chosen)}") from None
+
+
+def _is_sum(label: str, shifts: Shifts, has_total: bool) -> bool:
+    try:
+        return bool(_parts(label, shifts))
+    except InputError:  # beside a total, it need not be clear what a subtotal includes
+        if has_total:
+            return True
+        raise
 
 
 def signed(shifts: Shifts) -> Shifts:
