@@ -9,6 +9,7 @@ from advopt.result import Result, format_value
 from advopt.simulation.calling import WithCut
 from advopt.simulation.pythia.adapter import Pythia
 from advopt.simulation.pythia.commands import is_tune, setting
+from advopt.simulation.rivet.adapter import Rivet
 from advopt.simulation.variations import eigen_variations
 
 SHORTENED = "Shortened from"
@@ -19,7 +20,7 @@ def is_setting(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
-def pythia_card(result: Result, simulator: Pythia | WithCut | None = None) -> str:
+def pythia_card(result: Result, simulator: Pythia | WithCut | Rivet | None = None) -> str:
     """The text of a .cmnd file that sets the fitted values.
 
     Args:
@@ -30,7 +31,7 @@ def pythia_card(result: Result, simulator: Pythia | WithCut | None = None) -> st
 
 
 def variation_cards(
-    result: Result, simulator: Pythia | WithCut | None = None, sigmas: float = 1.0
+    result: Result, simulator: Pythia | WithCut | Rivet | None = None, sigmas: float = 1.0
 ) -> dict[str, str]:
     """A card for each of `eigen_variations`, by the variation's name."""
     cards = {}
@@ -48,7 +49,7 @@ def variation_cards(
 
 
 def _card(
-    result: Result, params: Mapping[str, Any], remarks: list[str], simulator: Pythia | WithCut | None
+    result: Result, params: Mapping[str, Any], remarks: list[str], simulator: Pythia | WithCut | Rivet | None
 ) -> str:
     fitted = [setting(name, value) for name, value in params.items() if is_setting(name)]
     if not fitted:
@@ -59,6 +60,9 @@ def _card(
     if simulator is None:
         notes.append("Read this card after the settings that the fit was made with.")
     pythia: Any = simulator.simulator if isinstance(simulator, WithCut) else simulator
+    pythia = pythia.generator if isinstance(pythia, Rivet) else pythia
+    if pythia and not isinstance(pythia, Pythia):
+        raise InputError("only `Pythia` has settings to put on the card; leave the simulator out")
     settings = sorted([*(pythia.settings if pythia else ()), *fitted], key=lambda s: not is_tune(s[0]))
     lines = [f"! {note.replace('±', '+-')}" for note in notes] + [
         f"{name} = {value}" for name, value in settings

@@ -47,6 +47,10 @@ class Installation:
     def prefix(self) -> Path:
         return self.program.parents[1]
 
+    @property
+    def data(self) -> Path:
+        return self.prefix / "share" / "Rivet"
+
     def environment(self) -> dict[str, str]:
         """For the program, which may run in another folder."""
         variables = dict(os.environ)
@@ -81,12 +85,12 @@ class Installation:
     def reference(self, analysis: str) -> Path | None:
         """The file of an analysis's measurements, sought where Rivet seeks it."""
         names = f"{analysis}.yoda", f"{analysis}.yoda.gz"
-        folders = [*_folders("REF", "DATA", "ANALYSIS"), self.prefix / "share" / "Rivet"]
+        folders = [*_folders("REF", "DATA", "ANALYSIS"), self.data]
         return next((path for f in folders for name in names if (path := f / name).is_file()), None)
 
     def _suggestion(self, name: str, known: list[str]) -> str:
         if old := re.fullmatch(r"(\w+)_S(\d+)", name):  # named by its number in Spires, and not in Inspire
-            for info in (self.prefix / "share" / "Rivet").glob(f"{old[1]}_I*.info"):
+            for info in self.data.glob(f"{old[1]}_I*.info"):
                 if re.search(rf"^SpiresID: *{old[2]}\b", info.read_text(errors="replace"), re.MULTILINE):
                     return f"since Rivet 4 it is called {info.stem!r}"
         if guesses := get_close_matches(name.upper(), known, n=1, cutoff=0.8):
