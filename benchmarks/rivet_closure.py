@@ -49,7 +49,12 @@ def write_run(path, point, events, seed, prefix=""):
         table = tables[name]
         half = np.diff(table.edges)[:, 0] / 2
         rows = np.column_stack([table.edges.mean(1), half, half, table.values, table.errors, table.errors])
-        lines += [f"BEGIN YODA_SCATTER2D_V2 {prefix}{name}", f"Path: {prefix}{name}", "Type: Scatter2D", "---"]
+        lines += [
+            f"BEGIN YODA_SCATTER2D_V2 {prefix}{name}",
+            f"Path: {prefix}{name}",
+            "Type: Scatter2D",
+            "---",
+        ]
         lines += [*(" ".join(f"{number:.8e}" for number in row) for row in rows), "END YODA_SCATTER2D_V2", ""]
     path.parent.mkdir(parents=True, exist_ok=True)
     if not prefix:
@@ -102,16 +107,22 @@ def professors(prefix, seed):
     half, whole = wide_scans()
     centre = np.clip(professor(prefix, half, seed, 3, "median"), NARROWED / 2, 1 - NARROWED / 2)
     narrow = scan(f"narrow-{seed}", centre - NARROWED / 2, centre + NARROWED / 2, seed)
-    setups = [("one scan", whole, order) for order in (2, 3, 4)] + [("two scans", narrow, order) for order in (2, 3)]
+    setups = [("one scan", whole, order) for order in (2, 3, 4)] + [
+        ("two scans", narrow, order) for order in (2, 3)
+    ]
     return {
-        f"Professor, {label}, order {order}, errors {errors}": professor(prefix, runs, seed, order, errors).tolist()
+        f"Professor, {label}, order {order}, errors {errors}": professor(
+            prefix, runs, seed, order, errors
+        ).tolist()
         for label, runs, order in setups
         for errors in ERRORS
     }
 
 
 def fitted(seed):
-    result = calibrated("aleph", FOLDER / f"advopt-{seed}", seed, "--observed.path", pseudo_data(seed), "--observed.theory", 0)
+    result = calibrated(
+        "aleph", FOLDER / f"advopt-{seed}", seed, "--observed.path", pseudo_data(seed), "--observed.theory", 0
+    )
     params, errors = (np.array([values[name] for name in NAMES]) for values in (result.params, result.errors))
     shares = {"point": ((params - LOW) / (HIGH - LOW)).tolist(), "errors": (errors / (HIGH - LOW)).tolist()}
     return shares | {"valid": result.valid, "p_value": result.p_value, "flags": result.flags}
@@ -124,7 +135,9 @@ def main():
     options, points = parser.parse_args(), {}
     truths = np.array([truth(seed) for seed in SEEDS])
     if options.professor:
-        records = run_seeds("rivet-closure/professor", SEEDS, lambda s: {"points": professors(options.professor, s)})
+        records = run_seeds(
+            "rivet-closure/professor", SEEDS, lambda s: {"points": professors(options.professor, s)}
+        )
         points = {label: [record["points"][label] for record in records] for label in records[0]["points"]}
     if not options.only_professor:
         records = run_seeds("rivet-closure/advopt", SEEDS, fitted)

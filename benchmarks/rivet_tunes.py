@@ -18,8 +18,8 @@ from advopt.cli.config import load
 from advopt.data.histograms import Comparison
 from advopt.problems.z_decays import ZDecays
 from advopt.result import format_value
-from advopt.simulation.pythia.settings import configured
 from advopt.simulation.calling import Fault, call
+from advopt.simulation.pythia.settings import configured
 from advopt.simulation.store import load_samples, save_samples
 
 ROOT = Path(__file__).parents[1]
@@ -28,9 +28,9 @@ SEED = 7100
 LEFT_OUT, LEFT_OUT_TABLES = "DELPHI_1996_I424112", range(1, 36)  # its event shapes and charged particles
 FRESH_EVENTS = {"lep": 250_000, "minimum_bias": 30_000}
 SHOWN = [
-        *(f"ALEPH_1996_I428072/d{number:02}-x01-y01" for number in (3, 12, 26, 32)),
-        "ALEPH_2001_I558327/d01-x01-y01",
-        f"{LEFT_OUT}/d01-x01-y01",
+    *(f"ALEPH_1996_I428072/d{number:02}-x01-y01" for number in (3, 12, 26, 32)),
+    "ALEPH_2001_I558327/d01-x01-y01",
+    f"{LEFT_OUT}/d01-x01-y01",
 ]
 
 
@@ -60,7 +60,9 @@ def tuned(name):
     print(f"\n{name}: {record['events']:,} events, {record['cpu'] / 60:.0f} CPU minutes")
     print("valid" if record["valid"] else "NOT VALID", *record["flags"], sep="\n")
     monash = configured([])  # Pythia's default tune
-    rows = [[n, monash.parm(n), format_value(value, record["errors"][n])] for n, value in record["params"].items()]
+    rows = [
+        [n, monash.parm(n), format_value(value, record["errors"][n])] for n, value in record["params"].items()
+    ]
     print_table(["parameter", "Monash", "tune"], rows)
     return record["params"]
 
@@ -77,7 +79,9 @@ def fresh(name, simulator, params, events):
 
 def measured(observed, keep=""):
     """A config's tables, or those in the files whose names have this part."""
-    tables = [table | {"path": str(ROOT / table.get("path", observed["path"]))} for table in observed["tables"]]
+    tables = [
+        table | {"path": str(ROOT / table.get("path", observed["path"]))} for table in observed["tables"]
+    ]
     tables = [table for table in tables if keep in Path(table["path"]).name]
     return advopt.HistogramFile(tables=tables, theory=observed["theory"]).read()
 
@@ -90,7 +94,9 @@ def print_chi2(parts):
     rows = []
     for label, comparisons in parts.items():
         monash, tune = (comparison.chi2 for comparison in comparisons.values())
-        rows.append([label, comparisons["tune"].ndf, f"{monash:.0f}", f"{tune:.0f}", f"{tune / monash - 1:+.0%}"])
+        rows.append(
+            [label, comparisons["tune"].ndf, f"{monash:.0f}", f"{tune:.0f}", f"{tune / monash - 1:+.0%}"]
+        )
     print_table(["tables", "bins", "Monash", "tune", "change"], rows)
 
 
@@ -103,7 +109,9 @@ def lep():
     analyses, observed = config["simulator"]["init_args"]["analyses"], config["observed"]
     simulator = advopt.Rivet(ZDecays(), [*analyses, LEFT_OUT])
     events = fresh("lep", simulator, params, FRESH_EVENTS["lep"])
-    parts = {analysis: measured(observed, analysis) for analysis in analyses} | {"all fitted": measured(observed)}
+    parts = {analysis: measured(observed, analysis) for analysis in analyses} | {
+        "all fitted": measured(observed)
+    }
     keys = [f"{LEFT_OUT}/d{number:02}-x01-y01" for number in LEFT_OUT_TABLES]
     parts[f"left out: {LEFT_OUT}"] = simulator.reference(keys, theory=observed["theory"])
     print_chi2({label: compared(events, tables) for label, tables in parts.items()})
@@ -120,7 +128,9 @@ def minimum_bias():
         for label, comparison in parts[channel["name"]].items():
             shown[label] += comparison.tables
     print_chi2(parts)
-    return advopt.comparison_figure({label: Comparison(tables, 0, 0, 1) for label, tables in shown.items()}, columns=4)
+    return advopt.comparison_figure(
+        {label: Comparison(tables, 0, 0, 1) for label, tables in shown.items()}, columns=4
+    )
 
 
 def main():

@@ -43,7 +43,11 @@ def _files(kind: str) -> dict[str, str]:
     paths = sorted(path for path in (STARTERS / kind).iterdir() if path.is_file())
     files = {path.name: path.read_text(encoding="utf-8") for path in paths}
     if kind == "rivet":
-        return files | {"run.yaml": files["run.yaml"].replace("REFERENCE", json.dumps(str(_reference()), ensure_ascii=False))}
+        return files | {
+            "run.yaml": files["run.yaml"].replace(
+                "REFERENCE", json.dumps(str(_reference()), ensure_ascii=False)
+            )
+        }
     return files | EXAMPLES[kind]()
 
 
