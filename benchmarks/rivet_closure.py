@@ -17,9 +17,9 @@ from harness import RESULTS, print_table, run_seeds
 from rivet_tunes import ROOT, calibrated, simulated
 from scipy.stats import qmc
 
+import advopt
 from advopt.data.histograms.paths import matching
 from advopt.problems.z_decays import ZDecays
-from advopt.simulation.rivet.adapter import Rivet
 
 CONFIG = yaml.safe_load((ROOT / "configs/rivet_aleph.yaml").read_text())
 FOLDER = RESULTS / "rivet-closure"
@@ -41,7 +41,7 @@ def write_run(path, point, events, seed, prefix=""):
     """Rivet's tables in the format of YODA 1, which is what conda-forge's Professor reads."""
     if path.exists():
         return
-    simulator = Rivet(ZDecays(), CONFIG["simulator"]["init_args"]["analyses"])
+    simulator = advopt.Rivet(ZDecays(), CONFIG["simulator"]["init_args"]["analyses"])
     values = (LOW + point * (HIGH - LOW)).tolist()
     tables = simulated(simulator, dict(zip(NAMES, values, strict=True)), events, seed).tables
     lines = []

@@ -1,6 +1,7 @@
 """Real Rivet, where it is installed: see `make rivet`."""
 
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import advopt
+from advopt.cli import main
 from advopt.errors import InputError, MissingExtraError
 from advopt.simulation.calling import call
 from advopt.simulation.rivet.adapter import Rivet
@@ -112,3 +114,27 @@ Rivet(ZDecays(), ["{ALEPH}"])({{}}, 5, numpy.random.default_rng(0))
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parent)
+
+
+def test_the_starter_tunes_to_alephs_data(tmp_path, monkeypatch):
+    main(["init", str(tmp_path), "--kind", "rivet"])
+    monkeypatch.chdir(tmp_path)
+    main(["calibrate", "--config", "run.yaml", "--budget", "12000", "--calls", "30", "--workers", "2"])
+    result = advopt.Result.load(Path("runs/first/result.json"))
+    assert result.params["TimeShower:alphaSvalue"] == pytest.approx(0.135, abs=0.01)
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/rivet.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)[0], {})
+    card = dict(line.split(" = ") for line in Path("tune.cmnd").read_text().splitlines() if line[0] != "!")
+    assert card["Beams:eCM"] == "91.2"
+    assert float(card["TimeShower:alphaSvalue"]) == pytest.approx(0.135, abs=0.01)
+
+
+def test_an_analysis_may_have_more_bins_than_a_fit():
+    rivet = Rivet(ZDecays(), ["ALEPH_2004_I636645"])
+    thrust = rivet.reference(["d54-x01-y01"])
+    values, _ = call(rivet, {}, 1000, 0).aligned(thrust)
+    assert values[-10:].sum() == pytest.approx(thrust.values[-10:].sum(), rel=0.1)

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import advopt
+from advopt.cli import main
+from advopt.cli.config import load
 from advopt.errors import InputError, MissingExtraError
 from advopt.simulation.calling import call
 from advopt.simulation.rivet import installation
@@ -138,7 +140,7 @@ def test_other_wrong_arguments():
 
 @pytest.mark.parametrize("fault", ["missing", "old", "broken"])
 def test_without_a_working_rivet_the_error_says_how_to_get_one(fault, monkeypatch):
-    monkeypatch.setattr(installation, "CHECKOUT", Path("nowhere"))
+    monkeypatch.setattr(installation, "CHECKOUT", Path("nowhere/bin/rivet"))
     program = Path("bin/rivet")
     program.write_text(program.read_text().replace("v4.1.4", "v3.1.11" if fault == "old" else '"'))
     if fault == "missing":
@@ -164,3 +166,14 @@ def test_reference_data_are_chosen_by_path():
         rivet.reference(["d04-x01-y01"])
     with pytest.raises(InputError, match="no reference data"):
         Rivet(generator(), ["PICKY"]).reference()
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_the_starter_names_rivets_data(installed, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(installation, "CHECKOUT", Path("nowhere/bin/rivet"))
+    if not installed:
+        Path("bin/rivet").unlink()
+    main(["init", "new", "--kind", "rivet"])
+    path = Path(load(Path("new/run.yaml").read_text())["observed"]["path"])
+    assert path.parts[-3:] == ("share", "Rivet", "ALEPH_1996_I428072.yoda.gz")
+    assert path.is_relative_to(tmp_path) == installed != ("make rivet" in capsys.readouterr().out)
