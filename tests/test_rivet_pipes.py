@@ -160,6 +160,8 @@ def test_reference_data_are_chosen_by_path():
         *[("I1/d01", 1), ("I1/d02", 1)],
     ]
     assert tables.theory == 0.1
+    Path("own.yoda").write_text(TABLE.format("TOY_2020_I1/d09-x01-y01"))
+    assert len(rivet.reference(["TOY_2021_I2", {"key": "d09-x01-y01", "path": "own.yoda"}]).tables) == 4
     with pytest.raises(InputError, match="several analyses have a table 'd01-x01-y01'"):
         rivet.reference(["d01-x01-y01"])
     with pytest.raises(InputError, match="no table 'd04-x01-y01'"):

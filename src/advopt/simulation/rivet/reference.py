@@ -29,6 +29,9 @@ def chosen(
     empty: list[str] = []
     for fields in map(_fields, wanted):
         key = bare(str(fields.get("key") or ""))
+        if fields.get("path"):  # measurements of the user's own
+            tables[f"{fields['path']}:{key}"] = fields
+            continue
         found = [path for path in homes if _matches(path, key)]
         if not found:
             raise InputError(f"the analyses' reference data have no table {key!r}; they have {_some(homes)}")
