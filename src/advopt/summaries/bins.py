@@ -15,7 +15,6 @@ from scipy import sparse
 from scipy.fft import dct
 from scipy.stats import chi2
 from torch import Tensor
-from torch.nn.functional import pad
 
 from advopt.data.histograms import Comparison, Histograms
 from advopt.data.histograms.collection import CHUNK, Entries
@@ -23,6 +22,8 @@ from advopt.data.histograms.table import CERTAIN
 from advopt.data.samples import Samples
 from advopt.simulation.source import Block
 from advopt.summaries.pool import Pool, sampled, standardized
+from advopt.summaries.residuals import Residuals
+from advopt.summaries.shifts import rejoined, shift_basis
 from advopt.summaries.shrinkage import shrink
 from advopt.summaries.staged.control import Control
 from advopt.summaries.staged.tables import moments
@@ -32,7 +33,6 @@ from advopt.summaries.sums import Sums
 FOLDS = 4
 SAMPLED_ENTRIES = 8192  # of each block, from which noise is measured
 LOOSENESS = 0.02  # the bins' correlations are loosened by this much, so that no combination looks exact
-CLEAR = 5.0  # the log odds from which a slope is taken to differ from a systematic's shift
 UNIT_WEIGHT = 0.01  # event weights whose mean is this close to 1 lose nothing by being divided by it
 DISAGREEING = 0.01  # a table with a smaller chi-squared probability is named
 
@@ -66,51 +66,6 @@ class Filled:
             rows,
             counts[rows],
         )
-
-
-class Residuals:
-    """The linear map from sums (..., m) to the prediction less some values, in the tables' units.
-
-    Each group of bins has a divisor: a shape's total, a profile bin's entries, or the number of events. Both
-    sides are multiplied by it, which makes the map linear and keeps its root.
-
-    Args:
-        centre: Sums (m,) for which each divisor is scaled to be the number of events.
-    """
-
-    def __init__(self, tables: Histograms, centre: Tensor) -> None:
-        ratios, means = tables.ratios, (centre / centre[-1]).numpy()
-        self.scales, self.owners = (
-            torch.from_numpy(tables.scales(means[:-1])),
-            torch.from_numpy(ratios.groups),
-        )
-        self.offsets, self.bins = torch.from_numpy(ratios.offsets), len(tables)
-        self.divisors, totals = (_scaled(part, means) for part in (ratios.denominators, ratios.totals))
-        self.divisors[-1] += ~self.divisors.any(0)
-        self.exposure = totals[:, [table.weight > 0 for table in tables.tables]].mean(1)
-
-    def __call__(self, entries: Tensor, values: Tensor) -> Tensor:
-        return entries[..., : self.bins] * self.scales - self.divided(entries) * (values - self.offsets)
-
-    def divided(self, entries: Tensor) -> Tensor:
-        """What each bin (..., k) is divided by."""
-        return (entries @ self.divisors)[..., self.owners]
-
-    def prediction(self, entries: Tensor) -> Tensor:
-        return self.offsets + (entries[: self.bins] * self.scales / self.divided(entries)).nan_to_num(0, 0, 0)
-
-    def pulled_back(self, combinations: Tensor, values: Tensor) -> Tensor:
-        """The combinations (m, q) of sums that give these combinations (k, q) of the residuals."""
-        totals = combinations.new_zeros(self.divisors.shape[1], combinations.shape[1])
-        totals.index_add_(0, self.owners, combinations * (values - self.offsets)[:, None])
-        own = pad(combinations * self.scales[:, None], (0, 0, 0, len(self.divisors) - self.bins))
-        return own - self.divisors @ totals
-
-
-def _scaled(combinations: np.ndarray, means: np.ndarray) -> Tensor:
-    """Combinations (m, g) of sums, each made 1 at the means (m,) unless it is empty there."""
-    totals = means @ combinations
-    return torch.from_numpy(combinations / np.where(totals > 0, totals, 1))
 
 
 class BinSummary(Summary):
@@ -239,12 +194,8 @@ class BinSummary(Summary):
         return combinations
 
     def _slopes(self, targets: Tensor, pulls: Tensor, shifts: Tensor) -> Tensor:
-        """Shape (q, k). What lies outside the systematics' shifts (k, s) is shrunk on its own.
-
-        Otherwise the noise of a slope that a systematic can imitate would seem to tell the two apart.
-        """
-        basis, sizes, _ = torch.linalg.svd(shifts, full_matrices=False)
-        basis = basis[:, sizes > 1e-6 * sizes[:1]][:, : len(basis) // 4 + 1]
+        """Shape (q, k), from whitened pulls (blocks, k) and systematic shifts (k, s)."""
+        basis = shift_basis(shifts)
         rest = pulls - pulls @ basis @ basis.T
         # A parameter may move a few bins, or many neighbouring ones together, which takes few cosine waves.
         in_bins, first, nothing = _moments(targets, rest)
@@ -252,8 +203,7 @@ class BinSummary(Summary):
         slopes = in_bins.lerp(self._waves(in_waves, 3), (second - first).sigmoid()[:, None])
         if not basis.numel():
             return slopes
-        slopes *= (first.maximum(second) - nothing - CLEAR).sigmoid()[:, None]
-        return slopes + (_moments(targets, pulls @ basis)[0] - slopes @ basis) @ basis.T
+        return rejoined(_moments(targets, pulls @ basis)[0], slopes, first.maximum(second) - nothing, basis)
 
     def _waves(self, scores: Tensor, kind: int) -> Tensor:
         """Each table's cosine transform; kind 3 undoes kind 2."""

@@ -12,17 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from advopt.data.histograms.comparison import Comparison, TableComparison, pearson_test, rescaled
-from advopt.data.histograms.covariance import (
-    chi_squared,
-    completed,
-    is_positive_definite,
-    lacking,
-    of_shapes,
-    square,
-)
+from advopt.data.histograms.covariance import chi_squared, square
+from advopt.data.histograms.errors import Errors
 from advopt.data.histograms.filling import Columns
 from advopt.data.histograms.ratios import Ratios
-from advopt.data.histograms.systematics import Breakdown, Systematic, factors, variance
+from advopt.data.histograms.systematics import Systematic
 from advopt.data.histograms.table import Histogram, check_size
 from advopt.data.means import weighted_mean
 from advopt.data.samples import Samples
@@ -90,83 +84,35 @@ class Histograms:
 
     def check_errors(self) -> None:
         """Refuse errors that no fit can use. Whole tables pass until they are used as data."""
-        _ = self._fixed
+        _ = self._errors
 
     @cached_property
     def ratios(self) -> Ratios:
         return Ratios(self.tables, self.slices)
 
     @cached_property
-    def _total(self) -> np.ndarray:
-        """As published, and with the theory uncertainty."""
-        measured = self._block_diagonal([table.covariance for table in self.tables])
-        if self._joint is not None:
-            measured = completed(self._joint, np.sqrt(measured.diagonal()))
-        return measured + np.diag((self.theory * self.values) ** 2)
+    def _errors(self) -> Errors:
+        return Errors(self.tables, self.slices, self.theory, self._joint)
 
-    @cached_property
-    def _breakdowns(self) -> list[Breakdown]:
-        if self._joint is None:
-            return [table.breakdown for table in self.tables]
-        room = lacking(self._joint, np.concatenate([table.errors for table in self.tables]))
-        return [table.breakdown.within(room[bins], table.values) for table, bins in self._parts()]
+    @property
+    def errors(self) -> np.ndarray:
+        return self._errors.totals
 
-    @cached_property
+    @property
     def sources(self) -> list[list[Systematic]]:
         """For each table, those that move its bins together, or may."""
-        return [t.systematics + own.sources for t, own in zip(self.tables, self._breakdowns, strict=True)]
-
-    @cached_property
-    def errors(self) -> np.ndarray:
-        added = np.concatenate([variance(table.systematics, table.values) for table in self.tables])
-        return np.sqrt(self._total.diagonal() + added)
-
-    @cached_property
-    def _fixed(self) -> np.ndarray:
-        """The covariance without the `shifts`."""
-        for table in self.tables:
-            table.check_errors()
-        replaced = np.concatenate([own.replaced for own in self._breakdowns])
-        fixed = of_shapes(self._total - np.diag(replaced), self.values, list(self._areas()))
-        self._check_covariance(fixed)
-        return fixed
+        return self._errors.sources
 
     def shifts(self, values: np.ndarray) -> np.ndarray:
         """The independent ways (k, s) in which the `sources` move the bins, if these values are true."""
-        columns = factors(list(zip(self.slices, self.sources, strict=True)), values, self._uses)
-        for area in self._areas():  # a shape is divided by its own area, after any shift
-            if (total := area @ values) > 0:
-                columns -= np.outer(values * (area != 0), area @ columns / total)
-        return columns
+        return self._errors.shifts(values, self._uses)
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        return self._fixed + (shifts := self.shifts(self.values)) @ shifts.T
+        return self._errors.fixed + (shifts := self.shifts(self.values)) @ shifts.T
 
     def _parts(self) -> Iterator[tuple[Histogram, slice]]:
         return zip(self.tables, self.slices, strict=True)
-
-    def _areas(self) -> Iterator[np.ndarray]:
-        for table, bins in self._parts():
-            if table.normalization == "area":
-                area = np.zeros(len(self))
-                area[bins] = table.divisors
-                yield area
-
-    def _block_diagonal(self, blocks: list[np.ndarray]) -> np.ndarray:
-        matrix = np.zeros((len(self), len(self)))
-        for block, bins in zip(blocks, self.slices, strict=True):
-            matrix[bins, bins] = block
-        return matrix
-
-    def _check_covariance(self, covariance: np.ndarray) -> None:
-        parts = [(f"the table {table.name!r}", bins) for table, bins in self._parts()]
-        for what, bins in [*parts, ("all tables", slice(None))]:
-            if not is_positive_definite(covariance[bins, bins]):
-                raise InputError(
-                    f"the covariance of {what} is not positive definite. If that comes from normalizing to "
-                    "unit area, use the normalization 'area'; if from rounding, add a small `theory`"
-                )
 
     def __len__(self) -> int:
         """The number of bins."""
@@ -261,7 +207,7 @@ class Histograms:
                 default the data, which pulls a fit down.
         """
         counts = self.poisson * (np.maximum(expected, 0) + (self.theory * expected) ** 2)
-        fixed = self._fixed * ~(self.poisson | self.poisson[:, None]) + np.diag(counts)
+        fixed = self._errors.fixed * ~(self.poisson | self.poisson[:, None]) + np.diag(counts)
         shifts = self.shifts(self.values if prediction is None else prediction)
         return fixed + shifts @ shifts.T
 
