@@ -18,5 +18,5 @@ def shift_basis(shifts: Tensor) -> Tensor:
 
 def rejoined(along: Tensor, across: Tensor, odds: Tensor, basis: Tensor) -> Tensor:
     """Slopes (q, k) from their shrunk parts (q, r) and (q, k), and the second one's log odds (q,)."""
-    across = across * (odds - CLEAR).sigmoid()[:, None]
+    across = across * (odds > CLEAR)[:, None]  # a fit would magnify even a trace of it
     return across + (along - across @ basis) @ basis.T
