@@ -127,7 +127,7 @@ def test_yoda_and_csv_labels_and_signed_shifts():
     Path("t.yoda").write_text(
         f"BEGIN YODA_ESTIMATE1D_V3 /REF/A/t\n---\n{head}\n{rows}\nEND YODA_ESTIMATE1D_V3"
     )
-    head = 'x,x LOW,x HIGH,y,stat +,stat -,"sys,corr +","sys,corr -"'
+    head = 'x,x LOW ,x HIGH,y,stat + ,stat -,"sys,corr +","sys,corr -"'
     Path("t.csv").write_text(f"#: name: T\n{head}\n1.5,1,2,2,.1,-.1,-.3,.3\n.5,0,1,4,.1,-.1,.2,-.2\n")
     for path in ("t.yoda", "t.csv"):
         expected = 0.01 * np.eye(2) + np.outer([0.2, -0.3], [0.2, -0.3])

@@ -45,7 +45,7 @@ def table(text: str, axes: int) -> dict[str, Any]:
 def _variables(block: list[list[str]]) -> list[dict[str, Any]]:
     variables: list[dict[str, Any]] = []
     for name, *cells in zip(*block, strict=True):
-        label, _, role = name.rpartition(" ")
+        label, _, role = name.strip().rpartition(" ")
         if not variables or role not in ("LOW", "HIGH", "+", "-"):
             values = [{"value": cell, "errors": []} for cell in cells]
             variables.append({"header": {"name": name}, "values": values, "binned": False})
