@@ -14,6 +14,7 @@ from advopt.data.histograms import Histograms
 from advopt.data.samples import Samples
 from advopt.divergence.neural.discriminator import Discriminator
 from advopt.emulators.emulator import Emulator
+from advopt.emulators.regression import CALL_EFFECT
 from advopt.errors import SimulatorError
 from advopt.inference.ascent import Density, ascend
 from advopt.inference.learner import Fit, Learner, Lesson
@@ -146,11 +147,13 @@ class ShapeFit(Fit):
             [part.means for part in parts],
             [part.variances(pool.coordinates) for part in parts],
         )
+        # The emulator expects a call effect of about one event's noise, so for more it is shown smaller calls.
+        sizes = pool.generated / max(summary.call_effect(mixing @ directions) / CALL_EFFECT**0.5, 1)
         emulator, whitening, influence = Emulator.fit(
-            pool.region, pool.points, pool.generated, means, variances, not lesson.wide
+            pool.region, pool.points, sizes, means, variances, not lesson.wide
         )
         if steering:  # the search need not wait until the effect of a call's size is known
-            emulator = emulator.replace(call=2 * pool.generated[pool.recent].median())
+            emulator = emulator.replace(call=2 * sizes[pool.recent].median())
         bends = suggested_bends(pool, torch.cat(means, dim=1)[:, :first], variances[0])
 
         directions, emulated = mixing @ directions @ whitening, emulator(pool.points)[0]

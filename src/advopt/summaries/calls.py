@@ -6,6 +6,7 @@ from torch import Tensor
 from advopt.data.histograms import Histograms
 from advopt.errors import SimulatorError
 from advopt.summaries.pool import Pool
+from advopt.summaries.quotients import Quotients
 from advopt.summaries.scatter import Scatter
 
 MOST_MISSING = 0.25  # of the events may be in calls that have no value in a bin, if that is to be fitted
@@ -45,6 +46,7 @@ class Calls:
         self.values = _completed(values, pool.coordinates, events)
         self._variances = events[:, None] * errors.where(present, 0).square()
         self._typical = events @ self._variances / (events @ present.double()).clamp(min=1)
+        self.quotients = Quotients(values[:, used], self._variances[:, used], events, self.lengths)
 
         centred = events.sqrt()[:, None] * (self.values - events @ self.values / events.sum())[:, used]
         reported = self._typical[used] > 0

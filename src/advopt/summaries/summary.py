@@ -116,6 +116,10 @@ class Summary(ABC):
         """The blocks to learn from."""
         return Pool.gather(blocks, np.array([self.counted(block) for block in blocks]), region, recent)
 
+    def call_effect(self, directions: Tensor) -> float:
+        """How far one call of n events may be off, times n, in combinations (q, k) of the guesses."""
+        return 0.0
+
     @property
     def warnings(self) -> list[str]:
         """What makes the sums that were learnt last unfit to be trusted, in plain words."""

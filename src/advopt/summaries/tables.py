@@ -45,6 +45,7 @@ class TableSummary(Summary):
         super().__init__(sum(table.weight > 0 for table in observed.tables))
         self.observed, self.values = observed, torch.from_numpy(observed.values)
         self._aligned: dict[Samples, tuple[np.ndarray, np.ndarray]] = {}
+        self._fewest = 0.0  # events in a call, for its ratios to hold
         self._alone, self._room = _independent_errors(observed)
 
     def counted(self, block: Block) -> float:
@@ -59,7 +60,7 @@ class TableSummary(Summary):
         enough = ENOUGH[0] + ENOUGH[1] * int(region.axes.sum())
         ordered = np.sort(sizes)[::-1]
         typical = ordered[ordered.cumsum().searchsorted(sizes.sum() / 2)]
-        sizes[sizes < min(SMALL * typical, ordered[:enough][-1])] = 0
+        sizes[sizes < min(max(SMALL * typical, self._fewest), ordered[:enough][-1])] = 0
         reach = region.distance(points[torch.from_numpy(sizes > 0)]).sort().values[:enough][-1]
         return Pool.gather(blocks, sizes, region.replace(radius=region.radius.maximum(reach)), recent)
 
@@ -137,15 +138,25 @@ class TableSummary(Summary):
     ) -> tuple[Tensor, Tensor]:
         calls, combinations = self._calls, self._mean @ directions
         self._expected = (near * calls.events @ calls.values / (near @ calls.events)).numpy()
+        self._fewest = calls.quotients.fewest_events(combinations[:, :main])
         stated, errors = combinations.T @ self._stated() @ combinations, self._independent()
         alone, scales = combinations * errors[:, None], errors * calls.understated
         together = directions.T @ self._covariance(scales, calls.correlated, scales) @ directions
         counts = torch.from_numpy(self._expected.clip(min=0) * self.observed.poisson)[calls.used]
         return larger(stated, stated - alone.T @ alone + together), third_moments(combinations, counts)
 
+    def call_effect(self, directions: Tensor) -> float:
+        return self._calls.quotients.bias(self._mean @ directions)
+
     @property
     def warnings(self) -> list[str]:
-        found = []
+        found, events = [], self._calls.events
+        gaps = any(np.isnan(values).any() for values, _ in self._aligned.values())
+        if gaps and events[events < self._fewest].sum() > events.sum() / 2:
+            found.append(
+                f"small calls: ratios are biased in calls of fewer than about {self._fewest:,.0f} events; "
+                "raise the budget, or lower `calls`"
+            )
         if self._calls.share_reported < QUIET:
             found.append(
                 "repeated events: calls scatter far less than their errors say; is the rng or seed used?"
