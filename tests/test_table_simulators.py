@@ -37,7 +37,7 @@ def test_tables_of_the_same_events_do_not_shrink_the_errors():
     assert_found(result, TRUTH, limits(OBSERVED, BUDGET))
 
 
-def test_a_bin_that_calls_leave_without_a_value_is_left_out():
+def test_a_bin_that_calls_leave_without_a_value_is_left_out_and_named():
     def with_profile(params, n, rng, filling=0.3):
         error = params["sigma"] / n**0.5
         means = [rng.normal(params["mu"], error), 0.5 if rng.random() < filling else np.nan]
@@ -47,6 +47,19 @@ def test_a_bin_that_calls_leave_without_a_value_is_left_out():
 
     result = advopt.calibrate(with_profile, with_profile(TRUTH, OBSERVED, generator(0), 1), SPACE, **QUICK)
     assert_found(result, TRUTH)
+    assert "1 of means" in flagged(result, "bins left out")
+
+
+def test_ratios_of_few_entries_are_not_trusted():
+    def ratios(params, n, rng):
+        above, below = rng.poisson(n * 3e-4 * np.array([[params["r"]], [1]]), (2, 40))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = np.where(below > 0, above / below, np.nan)
+            return Histogram("r", np.arange(41), values, np.sqrt(values * (1 + values) / below))
+
+    observed = ratios({"r": 1}, 10**7, generator(0))
+    result = advopt.calibrate(ratios, observed, {"r": (0.5, 2)}, **QUICK | {"budget": 600_000})
+    assert flagged(result, "small calls") and not result.valid
 
 
 def test_calls_that_share_their_random_numbers_are_not_valid():
@@ -201,3 +214,14 @@ def test_a_farm_is_asked_for_yoda_files_and_tells_them(tmp_path, monkeypatch, ca
         main(["tell", "-c", "run.yaml", *(job["output"] for job in jobs)])
     main(["ask", "-c", "run.yaml"])
     assert_found(advopt.Result.load("run"), TRUTH)
+
+
+def test_a_luminosity_error_does_not_average_away():
+    def spectrum(params, n, rng, **settings):
+        counts = rng.poisson(params["rate"] * n / 16, 16)
+        return Histogram("x", EDGES, counts / n, counts**0.5 / n, **settings)
+
+    observed = spectrum({"rate": 10}, OBSERVED, generator(0), systematics={"lumi": 0.05})
+    assert_found(
+        advopt.calibrate(spectrum, observed, {"rate": (5, 15)}, **QUICK), {"rate": 10}, {"rate": 0.5}
+    )

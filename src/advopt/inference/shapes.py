@@ -147,7 +147,7 @@ class ShapeFit(Fit):
             [part.means for part in parts],
             [part.variances(pool.coordinates) for part in parts],
         )
-        # The emulator expects a call effect of about one event's noise, so for more it is shown smaller calls.
+        # The emulator's prior on the effect of a call is fixed. Smaller sizes widen it.
         sizes = pool.generated / max(summary.call_effect(mixing @ directions) / CALL_EFFECT**0.5, 1)
         emulator, whitening, influence = Emulator.fit(
             pool.region, pool.points, sizes, means, variances, not lesson.wide

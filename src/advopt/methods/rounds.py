@@ -15,6 +15,8 @@ GROWTH, MAX_GROWTH = 0.45, 1.5  # the size of a round, over the events before it
 PINNED = 0.2  # narrow rounds grow faster once the posterior is this much narrower than a wide round
 SLOPE_COST = 9.0  # the noise of the slopes counts as that of learning this many coefficients
 MIN_BLOCK = 6  # events per point, so that blocks show their own noise
+TABLE_BLOCK, TABLE_ROUND = 1000, 0.06  # the same for histograms, if a round then takes at most this share
+SMALLEST_TABLE_BLOCK = 250  # otherwise, a round has fewer points
 MIN_POINTS = 8  # of a narrow round
 MAX_MERGED = 3  # a round that stands for several has at most this many times the points
 MAX_TAUGHT = 1_000_000  # a larger budget does not train the statistic on more events
@@ -86,6 +88,7 @@ def next_round(
     jobs: int = 1,
     left: float | None = None,
     calls: float = np.inf,
+    tabulated: bool = False,
 ) -> Round:
     """The round of all simulators together, after `spent` events.
 
@@ -93,6 +96,7 @@ def next_round(
         jobs: The number of points is a multiple of this, if the events allow.
         left: The rounds that remain. With few, each is larger.
         calls: Those that remain. They are shared among the rounds that they pay for.
+        tabulated: Whether a simulator returns histograms, whose ratios need many events in each call.
     """
 
     def filled(points: float) -> int:
@@ -111,6 +115,8 @@ def next_round(
     if not spent:  # it has the whole range to cover
         usual = round(np.clip(FIRST * budget / MIN_BLOCK, 1.5 * usual, 2 * usual))
     least = MIN_BLOCK * filled(usual)
+    if tabulated:
+        least = max(least, round(min(TABLE_BLOCK * filled(usual), TABLE_ROUND * budget)))
     events = natural = max(least, min(least / known.efficiency, budget / 12), FIRST * budget, GROWTH * spent)
     if left is not None:
         events = max(events, budget * 0.5 * 0.4 ** (left - 1) - spent)
@@ -125,6 +131,8 @@ def next_round(
         points = min(usual, max(MIN_POINTS * len(axes), budget**0.5 / 10, 3 * usual * known.spread))
         width = min(measuring_width(varied(axes), budget * known.efficiency) / known.width, 0.5)
         width *= 0.1 if events == remaining else 1  # the fit test needs the last round at the estimate
+    if tabulated:
+        most = min(most, filled(max(events / SMALLEST_TABLE_BLOCK, fewest_points(space, axes))))
     return Round(max(int(min(filled(points), round(events) // MIN_BLOCK, most)), 1), round(events), width)
 
 

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from advopt.data.histograms import Histograms
-from advopt.errors import SimulatorError
 from advopt.summaries.pool import Pool
 from advopt.summaries.quotients import Quotients
 from advopt.summaries.scatter import Scatter
@@ -35,13 +34,8 @@ class Calls:
     def __init__(self, observed: Histograms, values: Tensor, errors: Tensor, pool: Pool) -> None:
         self.observed, self.events = observed, pool.sizes.double()
         events, present = self.events, values.isfinite()
-        self._known = events @ present.double() / events.sum()
-        self.used = used = torch.from_numpy(observed.weights > 0) & (self._known >= 1 - MOST_MISSING)
-        if not used.any():
-            raise SimulatorError(
-                f"in calls of {events.median():,.0f} events, the simulator's tables hold no values (NaN); "
-                "if they need more events, raise the budget or lower `calls`"
-            )
+        self._known = known(values, events)
+        self.used = used = torch.from_numpy(observed.weights > 0) & self._known
         self.lengths = [length for bins in observed.slices if (length := int(used[bins].sum()))]
         self.values = _completed(values, pool.coordinates, events)
         self._variances = events[:, None] * errors.where(present, 0).square()
@@ -77,26 +71,34 @@ class Calls:
         variances = self._variances.where(self._variances > 0, self._typical)
         variances[:, self.used] *= (self.deviations / self.units).square()
         deviations = (shares.square() / self.events @ variances).sqrt()
-        unknown = torch.from_numpy(self.observed.values).abs() * (self._known < 1 - MOST_MISSING)
+        unknown = torch.from_numpy(self.observed.values).abs() * ~self._known
         return deviations.hypot(unknown)
 
-    def notes(self) -> list[str]:
-        """What the user should know about bins that were left out."""
-        parts = zip(self.observed.tables, self.observed.slices, strict=True)
-        lost = [f"{n} of {t.name}" for t, bins in parts if t.weight and (n := int((~self.used[bins]).sum()))]
-        cause = "bins left out: too many calls had no value (NaN) in them; larger calls would fill"
-        return [f"{cause} {', '.join(lost)}"] if lost else []
+
+def known(values: Tensor, events: Tensor) -> Tensor:
+    """Which bins (k,) have a value in enough of the calls (b, k)."""
+    return events @ values.isfinite().double() >= (1 - MOST_MISSING) * events.sum()
 
 
 def _completed(values: Tensor, coordinates: Tensor, events: Tensor) -> Tensor:
     """A bin with no value at all is 0."""
     values, roots = values.clone(), (events / events.mean()).sqrt()[:, None]
     for column in (~values.isfinite().all(0)).nonzero()[:, 0]:
-        known = values[:, column].isfinite()
-        weights = events * known / (events @ known.double()).clamp(min=1)
-        level, axes = weights @ values[:, column].where(known, 0), coordinates - weights @ coordinates
-        design = (axes * roots)[known]
+        rows = values[:, column].isfinite()
+        weights = events * rows / (events @ rows.double()).clamp(min=1)
+        level, axes = weights @ values[:, column].where(rows, 0), coordinates - weights @ coordinates
+        design = (axes * roots)[rows]
         ridge = design.T @ design + torch.eye(axes.shape[1])
-        slopes = torch.linalg.solve(ridge, design.T @ ((values[:, column] - level) * roots[:, 0])[known])
-        values[~known, column] = level + axes[~known] @ slopes
+        slopes = torch.linalg.solve(ridge, design.T @ ((values[:, column] - level) * roots[:, 0])[rows])
+        values[~rows, column] = level + axes[~rows] @ slopes
     return values
+
+
+def left_out(observed: Histograms, known: Tensor) -> list[str]:
+    """What the user should know about the bins that are not `known`."""
+    parts = zip(observed.tables, observed.slices, strict=True)
+    lost = [
+        f"{n} of {table.name}" for table, bins in parts if table.weight and (n := int((~known[bins]).sum()))
+    ]
+    cause = "too many calls had no value (NaN) there; a larger budget or fewer `calls` may fill them"
+    return [f"bins left out: {', '.join(lost)}, as {cause}"] if lost else []

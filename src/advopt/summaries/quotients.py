@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 PLAIN = 0.02  # in a histogram of unweighted events, the logarithm of an entry's size scatters by less
-LEAST_PRECISE = 0.1  # relative variance of a ratio in one call; beyond, the bias no longer falls as 1 / events
+LEAST_PRECISE = (
+    0.1  # relative variance of a ratio in one call; beyond, the bias no longer falls as 1 / events
+)
 
 
 class Quotients:

@@ -22,7 +22,7 @@ from advopt.emulators.region import Region
 from advopt.simulation.source import Block
 from advopt.simulation.tables import Tables, merged
 from advopt.summaries.bins import disagreeing
-from advopt.summaries.calls import Calls
+from advopt.summaries.calls import Calls, known, left_out
 from advopt.summaries.correlations import MOST_TRUSTED, Correlations, larger, waves
 from advopt.summaries.pool import Pool, standardized
 from advopt.summaries.shrinkage import shrink
@@ -45,6 +45,7 @@ class TableSummary(Summary):
         super().__init__(sum(table.weight > 0 for table in observed.tables))
         self.observed, self.values = observed, torch.from_numpy(observed.values)
         self._aligned: dict[Samples, tuple[np.ndarray, np.ndarray]] = {}
+        self._known = torch.ones(len(observed), dtype=torch.bool)
         self._fewest = 0.0  # events in a call, for its ratios to hold
         self._alone, self._room = _independent_errors(observed)
 
@@ -62,7 +63,15 @@ class TableSummary(Summary):
         typical = ordered[ordered.cumsum().searchsorted(sizes.sum() / 2)]
         sizes[sizes < min(max(SMALL * typical, self._fewest), ordered[:enough][-1])] = 0
         reach = region.distance(points[torch.from_numpy(sizes > 0)]).sort().values[:enough][-1]
-        return Pool.gather(blocks, sizes, region.replace(radius=region.radius.maximum(reach)), recent)
+        pool = Pool.gather(blocks, sizes, region.replace(radius=region.radius.maximum(reach)), recent)
+        if not pool:
+            return None
+        self._known = known(self._bins(pool)[:, 0], pool.sizes.double())
+        return pool if self._known[torch.from_numpy(self.observed.weights > 0)].any() else None
+
+    def _bins(self, pool: Pool) -> Tensor:
+        """The values and errors (b, 2, k)."""
+        return torch.from_numpy(np.array([self._read(block.samples) for block in pool.blocks]))
 
     def _read(self, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
         assert isinstance(samples, Tables)
@@ -71,8 +80,7 @@ class TableSummary(Summary):
         return self._aligned[samples]
 
     def learn(self, pool: Pool, targets: Tensor, network_seed: int | None, steering: int | None) -> Sums:
-        read = torch.from_numpy(np.array([self._read(block.samples) for block in pool.blocks]))
-        self._calls = calls = Calls(self.observed, read[:, 0], read[:, 1], pool)
+        self._calls = calls = Calls(self.observed, (read := self._bins(pool))[:, 0], read[:, 1], pool)
         events, scatter, used = calls.events, calls.scatter, calls.used
         self._correlations = Correlations(calls.correlated, scatter.freedoms, calls.lengths)
         self._expected = (events @ calls.values / events.sum()).numpy()
@@ -119,7 +127,7 @@ class TableSummary(Summary):
     def _stated(self) -> Tensor:
         """The data's covariance in the used bins, as their file has it."""
         used, counts = self._calls.used, self._expected.clip(min=FEWEST)
-        return torch.from_numpy(self.observed.covariance_at(counts))[used][:, used]
+        return torch.from_numpy(self.observed.covariance_at(counts, self._expected))[used][:, used]
 
     def _independent(self) -> Tensor:
         """The part of the data's errors in the used bins that the calls' correlations may apply to."""
@@ -168,7 +176,9 @@ class TableSummary(Summary):
     def test(self, near: Sequence[Samples], fit: AtFit | None) -> FitTest:
         if fit is None:
             comparison = merged([part for part in near if isinstance(part, Tables)]).compared(self.observed)
-            return FitTest(comparison.p_value, disagreeing(comparison), comparison)
+            return FitTest(
+                comparison.p_value, disagreeing(comparison), comparison, left_out(self.observed, self._known)
+            )
         calls, tables, used = self._calls, self.observed, self._calls.used
         deviations = calls.noise(fit.shares)
         correlations = self._correlations.of(calls.events > 0)
@@ -177,7 +187,7 @@ class TableSummary(Summary):
         comparison = tables.compare((fit.shares @ calls.values).numpy(), noise.numpy(), fit.fitted)
         p_value = max(comparison.p_value, self._lenient(comparison, noise[used][:, used]))
         comparison = replace(comparison, p_value=p_value)
-        return FitTest(p_value, disagreeing(comparison), comparison, calls.notes())
+        return FitTest(p_value, disagreeing(comparison), comparison, left_out(tables, self._known))
 
     def _lenient(self, comparison: Comparison, noise: Tensor) -> float:
         """The p-value if the data have the correlations of the calls, which widen the law of chi-squared."""
