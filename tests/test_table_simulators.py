@@ -216,12 +216,12 @@ def test_a_farm_is_asked_for_yoda_files_and_tells_them(tmp_path, monkeypatch, ca
     assert_found(advopt.Result.load("run"), TRUTH)
 
 
-def test_a_luminosity_error_does_not_average_away():
+def test_a_luminosity_error_does_not_average_away_over_bins_or_channels():
     def spectrum(params, n, rng, **settings):
         counts = rng.poisson(params["rate"] * n / 16, 16)
         return Histogram("x", EDGES, counts / n, counts**0.5 / n, **settings)
 
-    observed = spectrum({"rate": 10}, OBSERVED, generator(0), systematics={"lumi": 0.05})
-    assert_found(
-        advopt.calibrate(spectrum, observed, {"rate": (5, 15)}, **QUICK), {"rate": 10}, {"rate": 0.5}
-    )
+    measure = partial(spectrum, {"rate": 10}, OBSERVED, generator(0), systematics={"lumi": 0.05})
+    channels = [Channel(name, [Process(partial(spectrum))], measure()) for name in "abcdef"]
+    result = advopt.calibrate(channels=channels, space={"rate": (5, 15)}, budget=BUDGET, seed=SEED, rounds=2)
+    assert_found(result, {"rate": 10}, {"rate": 0.5})

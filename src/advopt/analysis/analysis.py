@@ -1,5 +1,6 @@
 """Channels and a space that are known to work together."""
 
+import copy
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from advopt.analysis.overlap import refuse_shared
 from advopt.analysis.process import Process
 from advopt.analysis.trials import survey
 from advopt.data.histograms import Histograms
+from advopt.data.histograms.collection import across_channels
 from advopt.data.samples import Samples
 from advopt.errors import InputError
 from advopt.simulation.producers import Producer
@@ -28,7 +30,7 @@ class Analysis:
     """
 
     def __init__(self, channels: Sequence[Channel], space: Space) -> None:
-        self.channels, self.space = listed(channels), space
+        self.channels, self.space = _with_shared_sources(listed(channels)), space
         names = [channel.name for channel in self.channels]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"two channels are named {repeated[0]!r}; give each its own name")
@@ -97,6 +99,15 @@ def listed(channels: Any) -> list[Channel]:
     if not given or not all(isinstance(channel, Channel) for channel in given):
         raise InputError(f"`channels` must be a list of Channel objects, got {channels!r:.200}")
     return given
+
+
+def _with_shared_sources(channels: list[Channel]) -> list[Channel]:
+    """Channels are fitted as independent, which must not average away a systematic that they share."""
+    copies = [copy.copy(channel) for channel in channels]
+    binned = [(own, own.observed) for own in copies if isinstance(own.observed, Histograms)]
+    for (own, _), widened in zip(binned, across_channels([tables for _, tables in binned]), strict=True):
+        own.observed = widened
+    return copies
 
 
 def _inspect(checks: Sequence[ProcessCheck], samples: Samples) -> None:

@@ -14,7 +14,7 @@ from advopt import seeds
 from advopt.emulators.basins import spread_out
 from advopt.emulators.region import Region
 from advopt.inference.estimate import Estimate
-from advopt.inference.flags import Flag, failure_flags, raise_flags
+from advopt.inference.flags import failure_flags, raise_flags
 from advopt.inference.learner import Fit, Learner, Lesson
 from advopt.inference.model import Model
 from advopt.inference.noise import noise_shares, total_information
@@ -312,7 +312,6 @@ class PooledRun:
         flags = [
             *raise_flags(estimate, self.prior, fits, test),
             *sorted(repeats, key=lambda flag: flag.text),
-            *(Flag(note, False) for note in test.notes),
             *failure_flags(source.failures, source.blocks, self.near),
         ]
         return Result(

@@ -25,6 +25,7 @@ from advopt.summaries.bins import disagreeing
 from advopt.summaries.calls import Calls, known, left_out
 from advopt.summaries.correlations import MOST_TRUSTED, Correlations, larger, waves
 from advopt.summaries.pool import Pool, standardized
+from advopt.summaries.shifts import rejoined, shift_basis
 from advopt.summaries.shrinkage import shrink
 from advopt.summaries.summary import AtFit, FitTest, Summary, third_moments
 from advopt.summaries.sums import Sums
@@ -84,6 +85,8 @@ class TableSummary(Summary):
         events, scatter, used = calls.events, calls.scatter, calls.used
         self._correlations = Correlations(calls.correlated, scatter.freedoms, calls.lengths)
         self._expected = (events @ calls.values / events.sum()).numpy()
+        shifts = torch.from_numpy(self.observed.shifts(self._expected))[used]
+        self._shifts = shift_basis(shifts / calls.deviations[:, None])
 
         folds = torch.from_numpy(np.unique(pool.groups, return_inverse=True)[1] % FOLDS)
         aims, mixing = _aims(targets, pool.targets()[1], events, calls.pulls)
@@ -103,11 +106,7 @@ class TableSummary(Summary):
     def _combinations(self, aims: Tensor, pulls: Tensor, rows: Tensor) -> Tensor:
         """The combinations (used bins, q) that follow each aim, with the correlations of some calls."""
         tables, calls, used = self.observed, self._calls, self._calls.used
-        scores = aims.T @ pulls * (calls.units / calls.deviations)
-        # A parameter may move a few bins, or many neighbouring ones together, which takes few cosine waves.
-        (in_bins, first), (in_waves, second) = shrink(scores), shrink(waves(scores, calls.lengths))
-        slopes = in_bins.lerp(waves(in_waves, calls.lengths, True), (second - first).sigmoid()[:, None])
-
+        slopes = _shrunk(aims.T @ pulls * (calls.units / calls.deviations), calls.lengths, self._shifts)
         correlations, events = self._correlations.of(rows), calls.events.sum()
         shares = torch.from_numpy(tables.weights / tables.weights.max())[used].sqrt()
         errors = self._independent() * self._room**0.5
@@ -217,6 +216,18 @@ def _independent_errors(tables: Histograms) -> tuple[np.ndarray, float]:
     alone = np.sqrt((variances - (tables.theory * tables.values) ** 2).clip(min=0))
     largest = np.linalg.eigvalsh(precision * np.outer(alone / errors, alone / errors))[-1]
     return alone, 1 / max(largest * (1 + MOST_TRUSTED) / 2, 1)
+
+
+def _shrunk(scores: Tensor, lengths: Sequence[int], shifts: Tensor) -> Tensor:
+    """Slopes (q, m) from estimates with unit noise, and the basis (m, r) of the data's systematic shifts."""
+    along = scores @ shifts
+    rest = scores - along @ shifts.T
+    # A parameter may move a few bins, or many neighbouring ones together, which takes few cosine waves.
+    (in_bins, first), (in_waves, second) = shrink(rest), shrink(waves(rest, lengths))
+    slopes = in_bins.lerp(waves(in_waves, lengths, True), (second - first).sigmoid()[:, None])
+    if not shifts.numel():
+        return slopes
+    return rejoined(shrink(along)[0], slopes, first.maximum(second) + rest.square().sum(1) / 2, shifts)
 
 
 def _aims(targets: Tensor, main: int, events: Tensor, pulls: Tensor) -> tuple[Tensor, Tensor]:
