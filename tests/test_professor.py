@@ -11,6 +11,9 @@ from tabulating import EDGES, SPACE, TRUTH, filled, limits, yoda
 import advopt
 from advopt import ProfessorRuns, professor_weights
 from advopt.cli import main
+from advopt.cli.calibrate import calibration_parser
+from advopt.cli.config import load
+from advopt.cli.parsing import parse
 from advopt.errors import BudgetError, InputError
 from advopt.space import Space
 
@@ -83,6 +86,8 @@ def test_a_config_refits_a_scan_with_a_weights_file(scan, monkeypatch, capsys):
     )
     main(["calibrate", "-c", "run.yaml"])
     assert "/REF/TOY/d01#6:8" in capsys.readouterr().out
+    resolved = parse(calibration_parser("calibrate"), ["-c", "run.yaml"])[1]
+    assert load(resolved)["reuse"][0]["init_args"]["names"] == {"mu": "centre"}
 
 
 @pytest.mark.parametrize(

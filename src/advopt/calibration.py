@@ -55,7 +55,7 @@ def calibrate(
     weights: Any = None,
     workers: int = 1,
     directory: str | Path | None = None,
-    reuse: Sequence[str | Path | Simulated | ProfessorRuns] = (),
+    reuse: Sequence[str | Simulated | ProfessorRuns | Path] = (),  # Path last, or configs save all as text
     check: bool = True,
     retries: int = 1,
     timeout: float | None = None,

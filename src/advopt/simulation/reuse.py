@@ -97,6 +97,7 @@ def _located(params: Params, space: Space) -> np.ndarray | None:
 
 
 def _file(file: Simulated, producers: list[Producer], space: Space) -> Found:
+    _refuse_scan(Path(file.path))
     parts = {
         owner: space.part(producer.own(dict.fromkeys(space.all_names)))
         for owner, producer in enumerate(producers)
@@ -126,6 +127,11 @@ def _file(file: Simulated, producers: list[Producer], space: Space) -> Found:
     return owner, Request(0, np.zeros(0), file.params, size, 0), samples
 
 
+def _refuse_scan(path: Path) -> None:
+    if not (path / EVENTS).exists() and any(path.glob("*/params.dat")):
+        raise InputError(f"{path} is a scan; reuse it as the class `advopt.ProfessorRuns`")
+
+
 def _scan(
     runs: ProfessorRuns, producers: list[Producer], space: Space, note: Callable[[str], None]
 ) -> Iterator[Found]:
@@ -147,8 +153,7 @@ def _scan(
 
 
 def _run(directory: str | Path, producers: list[Producer], space: Space) -> Iterator[Found]:
-    if not (Path(directory) / EVENTS).exists() and any(Path(directory).glob("*/params.dat")):
-        raise InputError(f"{directory} is a scan, and not a run's directory; reuse it as `ProfessorRuns`")
+    _refuse_scan(Path(directory))
     with closing(Store(Path(directory) / EVENTS, read_only=True)) as store:
         owners = _owners(store, producers, space)
         # A call whose events were all cut still tells of a yield.

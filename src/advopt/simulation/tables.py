@@ -67,7 +67,7 @@ class Tables(Samples):
             except InputError as error:
                 problems.append(f"the table {table.name!r} {error}")
         if problems:
-            raise InputError("; ".join(problems))
+            raise InputError(". Also, ".join(problems))
         values, errors = np.hstack(parts)
         return values, errors
 
@@ -124,9 +124,8 @@ def _counterpart(table: Histogram, names: list[str]) -> str:
     if len(found) > 1:
         raise InputError(f"matches {found[:LISTED]}; give its whole path")
     if not found:
-        close = get_close_matches(wanted[0], names, LISTED, cutoff=0)
-        more = f" and {len(names) - LISTED} more" * (len(names) > LISTED)
-        raise InputError(f"is not among the simulated ones, which are {close}{more}")
+        closest = get_close_matches(wanted[0], names, 1, cutoff=0)
+        raise InputError(f"is not among the {len(names)} simulated ones; the closest is {closest}")
     return found[0]
 
 

@@ -54,11 +54,11 @@ class ProfessorRuns:
             raise InputError(f"`events` is the whole number of events in each run, got {events!r}")
         self.path, self.names, self.params = Path(path).expanduser(), dict(names or {}), params
         self.output, self.events, self.process = output, events and int(events), process
-        if not self.path.is_dir():
-            raise InputError(f"there is no folder {self.path}, to read a scan from")
 
     def read(self, space: Space, observed: Histograms) -> Scan:
         """The runs inside the space that have the observed tables."""
+        if not self.path.is_dir():
+            raise InputError(f"there is no folder {self.path}, to read a scan from")
         folders = sorted(p for p in self.path.iterdir() if p.is_dir() and not p.name.startswith("."))
         if not any((folder / self.params).is_file() for folder in folders):
             raise InputError(f"{self.path} is no scan: none of the folders in it holds a {self.params}")
