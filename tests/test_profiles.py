@@ -112,4 +112,6 @@ def test_a_channel_fits_a_profile_of_transformed_events():
     channel = Channel("c", process, profile(np.arange(1, 16), rng))
     result = calibrate(channels=[channel], space={"scale": (1, 4)}, budget=0)
     assert_found(result, {"scale": 2}, {"scale": 0.042})
+    (stack,) = result.channels[0].stacks
+    assert stack.after[0, :5] == pytest.approx(2 * (1 + np.arange(1, 6) / 10), rel=0.2)
     assert result.valid

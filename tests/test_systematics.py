@@ -193,6 +193,28 @@ def test_counts_in_a_channel_have_it_too_and_errors_that_hide_it_are_flagged():
     assert flagged(result, "chi-squared is too small")
 
 
+@pytest.mark.usually
+def test_two_channels_share_a_luminosity():
+    def channel(name, start):
+        process = Process({"x": np.linspace(start, 1, 16_000, endpoint=False)}, rate=lambda p: p["n"])
+        return Channel(name, process, table(normalization="absolute", systematics={"lumi": 0.05}))
+
+    result = calibrate(channels=[channel("a", 0), channel("b", 1e-6)], space={"n": (4, 12)}, budget=0)
+    assert result.errors["n"] == pytest.approx(0.4, rel=0.15)
+
+
+@pytest.mark.usually
+def test_a_simulator_of_tables_has_the_error_of_the_luminosity():
+    def filled(params, n, rng):
+        counts = rng.poisson(n * params["rate"] / BINS, BINS)
+        return Histograms(Histogram("x", EDGES, counts / n, counts**0.5 / n))
+
+    values = generator(2).normal(FLAT, 0.01 * FLAT)
+    tables = Histograms(Histogram("x", EDGES, values, 0.01 * FLAT, systematics={"lumi": 0.1}))
+    result = calibrate(filled, tables, {"rate": (3, 14)}, budget=20_000)
+    assert result.valid and result.errors["rate"] == pytest.approx(0.8, rel=0.15)
+
+
 def test_a_run_of_format_2_continues_and_one_of_format_3_keeps_its_correlations():
     """The digest and the first file are those of the version that took every source as independent."""
     tables = read({"stat": 1, "sys": 2, "lumi": 5})

@@ -142,6 +142,8 @@ class ProcessCheck:
         for trial in self._trials(tensors(columns), stand_in=False):
             returned += self._run(trial)
         wanted = list(observed.observables()) if isinstance(observed, Samples) else _observables(observed)
+        if isinstance(observed, Histograms):
+            wanted += [str(name) for table in observed.tables for name in table.filling.names]
         wanted += self.channel.selection.names if self.channel.selection else []
         self._check_returned(returned, [*wanted, *columns], "the observed columns and the source's")
         columns |= {name: np.zeros(len(few)) for name in returned}

@@ -19,7 +19,7 @@ MOST_COLUMNS, FEWEST_BINS, MOST_BINS = 8, 8, 40
 TAIL = 0.001  # of the events on each side go into the outer bins, so that an outlier cannot set the scale
 DRAWN = 200_000  # events of each process
 BAND, BAND_EVENTS = 32, 40_000  # posterior draws, and the events of each process that are moved to them
-UNITS = {"event": "entries per event", "mean": "mean"}
+UNITS = {"event": "entries per event", "mean": "mean", "profile": "mean"}
 
 Reader = Callable[[Samples], Samples]
 
@@ -90,22 +90,20 @@ def _filled(
     tables: Histograms, read: Reader, parts: Sequence[Generated], point: Tensor
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each process's part (p, k) in the tables' units, and its variance."""
-    sums, squares = np.zeros((2, len(parts), len(tables)))
-    count = 0.0
+    sums, squares = np.zeros((2, len(parts), tables.ratios.width))
     for number, part in enumerate(parts):
         seen = part.at(point, DRAWN, np.random.default_rng(0))
         for events in seen.chunks(CHUNK) if seen else ():
-            entries, weights = tables.counts(read(events)), events.event_weights
+            entries, weights = tables.sums(read(events)), events.event_weights
             scale = np.abs(weights).max()  # cross sections may be too small to square in float32
             shares = (weights / scale).astype(entries.dtype)
             sums[number] += scale * (shares @ entries).astype(float)
             squares[number] += scale**2 * (shares**2 @ entries**2).astype(float)
-            count += weights.sum()
-    factors = []
-    for table, bins in zip(tables.tables, tables.slices, strict=True):
-        divisors = {"absolute": 1, "area": sums[:, bins].sum() / (table.area or 1)}
-        factors.append(1 / (divisors.get(table.normalization, count) or 1) / table.divisors)
-    return sums * np.concatenate(factors), squares * np.concatenate(factors) ** 2
+    ratios, bins = tables.ratios, len(tables)
+    factors = ratios.scales(sums.sum(0))
+    # A profile's sums are taken about the data, of which each process has its share of the entries.
+    shares = (sums @ ratios.denominators * ratios.inverses(sums.sum(0)))[:, ratios.groups]
+    return sums[:, :bins] * factors + shares * ratios.offsets, squares[:, :bins] * factors**2
 
 
 def _binned(
