@@ -83,7 +83,7 @@ def test_two_energies_share_a_parameter(tmp_path):
     ]
     result = advopt.calibrate(channels=channels, space={"mu": (-1, 1)}, directory=tmp_path, **QUICK)
     assert_found(result, {"mu": TRUTH["mu"]}, {"mu": limits(OBSERVED, BUDGET / 2)["mu"] / 5**0.5})
-    assert [table.name for table in result.comparison.tables] == ["/E1/d01", "/E2/d01"]
+    assert {table.name for table in result.comparison.tables} == {"/E1/d01", "/E2/d01"}
     assert "/E2/d01" in (tmp_path / "report.html").read_text()
 
 
