@@ -25,6 +25,7 @@ PROGRAMS = [
     "minimize.md",
     "particles.md",
     "pythia.md",
+    "scans.md",
     "sketching.md",
     "structure.md",
 ]
