@@ -31,9 +31,9 @@ RNG = generator(0)
 OBSERVED = {"m": np.r_[peak(TRUTH, RNG.poisson(200), RNG)["m"], falling(TRUTH, RNG.poisson(600), RNG)["m"]]}
 
 
-def fit(background=falling, signal=200, observed=OBSERVED, budget=BUDGET, **options):
+def fit(background=falling, signal=200, observed=OBSERVED, budget=BUDGET, source=peak, **options):
     processes = [
-        Process(peak, ["mass"], lambda p: signal * p["mu"], name="signal"),
+        Process(source, ["mass"], lambda p: signal * p["mu"], name="signal"),
         Process(background, ["slope"], 600, name="background"),
     ]
     return advopt.calibrate(
@@ -95,7 +95,10 @@ def test_calls_that_fail_or_hang_are_reported_with_their_process():
             time.sleep(60 if luck < 0.02 else 1 / 0)
         return {"m": rng.exponential(params["slope"], n)}
 
-    result = fit(flaky, timeout=2, retries=0)
+    def source(params, n, rng):  # for `peak`, a worker would import this file, which can outlast the timeout
+        return {"m": rng.normal(params["mass"], 0.3, n)}
+
+    result = fit(flaky, source=source, timeout=2, retries=0)
     assert_found(result, TRUTH)
     assert "process 'background' in channel 'search'" in flagged(result, "failures")
 

@@ -1,5 +1,6 @@
 import pytest
 import yaml
+from chance import HIGHEST, LOWEST
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,7 +100,7 @@ def test_the_root_file_gives_the_exact_fit(fit):
 def test_a_frequency_table_counts_as_all_its_families(fit):
     result = fit("saxony.yaml", "Saxony.csv")
     assert result["params"] == pytest.approx({"p": 0.5192, "correlation": 0.0150}, abs=0.0018)
-    assert 0.0015 < result["errors"]["p"] < 0.0025 and result["valid"]
+    assert LOWEST < result["errors"]["p"] / 0.0018 < HIGHEST and result["valid"]
 
 
 def test_a_table_with_text_and_row_names(fit):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from chance import HIGHEST, LOWEST, SIGMAS, assert_found, generator
+from chance import HIGHEST, LOWEST, SIGMAS, assert_found, flagged, generator
 
 from advopt import Choice, Integer, calibrate
 
@@ -39,7 +39,7 @@ def test_rates_that_are_products_come_near_the_cramer_rao_limit():
 def test_a_useless_parameter_and_a_flat_valley_get_their_whole_ranges():
     truth = {"a": 4.0, "b": 0.5, "c": 1.0, "d": 2.0, "e": 3.0, "useless": 0.5}
     result = fit(lambda a, b, c, d, e, useless: [a * b, c, d, e], dict.fromkeys(truth, (0.2, 5)), truth)
-    assert not result.valid and "useless" in result.flags[0]
+    assert not result.valid and "useless" in flagged(result, "unconstrained")
     assert result.errors["useless"] > LOWEST * 4.8 / 12**0.5
     assert min(result.errors["a"], result.errors["b"]) > LOWEST * 1.3  # for a uniform prior along a b = 2
     assert_found(result, {"c": 1}, {"c": BOTH}, highest=MANY)

@@ -117,7 +117,7 @@ def test_algorithms_3_and_4_agree_with_algorithm_1(capacity):
     family = Neural(capacity=capacity)
     fast = adaptive_divergence(*xors(0.2), family=family)
     slow = adaptive_divergence(*xors(0.2), family=GridSearch(family, step=0.1))
-    assert fast.capacity == pytest.approx(slow.capacity, abs=0.12)
+    assert fast.capacity == pytest.approx(slow.capacity - 0.05, abs=0.12)  # the grid rounds up to its step
     assert fast.value == pytest.approx(slow.value, abs=0.04)
     assert fast.training == pytest.approx((1 - fast.capacity) * LOG_2, abs=0.04)  # Eq. 9
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from advopt.errors import InputError
 from advopt.result import Result, format_value
-from advopt.simulation.calling import WithCut
+from advopt.simulation.calling import WithCut, bare
 from advopt.simulation.pythia.adapter import Pythia
 from advopt.simulation.pythia.commands import is_tune, setting
 from advopt.simulation.rivet.adapter import Rivet
+from advopt.simulation.staged import Staged
 from advopt.simulation.variations import eigen_variations
 
 SHORTENED = "Shortened from"
@@ -20,7 +21,7 @@ def is_setting(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 
 
-def pythia_card(result: Result, simulator: Pythia | WithCut | Rivet | None = None) -> str:
+def pythia_card(result: Result, simulator: Pythia | WithCut | Staged | Rivet | None = None) -> str:
     """The text of a .cmnd file that sets the fitted values.
 
     Args:
@@ -31,7 +32,7 @@ def pythia_card(result: Result, simulator: Pythia | WithCut | Rivet | None = Non
 
 
 def variation_cards(
-    result: Result, simulator: Pythia | WithCut | Rivet | None = None, sigmas: float = 1.0
+    result: Result, simulator: Pythia | WithCut | Staged | Rivet | None = None, sigmas: float = 1.0
 ) -> dict[str, str]:
     """A card for each of `eigen_variations`, by the variation's name."""
     cards = {}
@@ -49,7 +50,10 @@ def variation_cards(
 
 
 def _card(
-    result: Result, params: Mapping[str, Any], remarks: list[str], simulator: Pythia | WithCut | Rivet | None
+    result: Result,
+    params: Mapping[str, Any],
+    remarks: list[str],
+    simulator: Pythia | WithCut | Staged | Rivet | None,
 ) -> str:
     fitted = [setting(name, value) for name, value in params.items() if is_setting(name)]
     if not fitted:
@@ -59,7 +63,7 @@ def _card(
     notes += [*result.flags, *remarks]
     if simulator is None:
         notes.append("Read this card after the settings that the fit was made with.")
-    pythia: Any = simulator.simulator if isinstance(simulator, WithCut) else simulator
+    pythia = bare(own.generate if isinstance(own := bare(simulator), Staged) else own)
     pythia = pythia.generator if isinstance(pythia, Rivet) else pythia
     if pythia and not isinstance(pythia, Pythia):
         raise InputError("only `Pythia` has settings to put on the card; leave the simulator out")
