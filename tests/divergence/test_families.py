@@ -70,7 +70,7 @@ class Shrunk(Family):
 def test_equal_distributions_give_zero_at_nearly_full_capacity(make):
     divergence = adaptive_divergence(*normals(0), family=make())
     assert 0 <= divergence.value < 0.003
-    assert divergence.capacity > 0.9
+    assert divergence.capacity > 0.84  # trees overfit a little, and stop at 0.90 ± 0.012
 
 
 @every_family
