@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[1]
 FOLDER = RESULTS / "rivet-tunes"
 SEED = 7100
 LEFT_OUT, LEFT_OUT_TABLES = "DELPHI_1996_I424112", range(1, 36)  # its event shapes and charged particles
-FRESH_EVENTS = {"lep": 250_000, "minimum_bias": 30_000}
+FRESH_EVENTS = {"lep": 120_000, "minimum_bias": 15_000}
 SHOWN = [
     *(f"ALEPH_1996_I428072/d{number:02}-x01-y01" for number in (3, 12, 26, 32)),
     "ALEPH_2001_I558327/d01-x01-y01",

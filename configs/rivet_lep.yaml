@@ -75,6 +75,6 @@ space:
   StringFlav:mesonUDvector: [0.2, 1]
   StringFlav:mesonSvector: [0.2, 1]
   StringFlav:etaSup: [0.2, 1]
-budget: 600000
+budget: 300000
 workers: 2
 directory: runs/rivet_lep

@@ -47,7 +47,7 @@ space:
   MultipartonInteractions:pT0Ref: [1.8, 2.8]
   MultipartonInteractions:ecmPow: [0.12, 0.3]
   ColourReconnection:range: [0.5, 5]
-budget: 100000
-calls: 72 # Pythia takes seconds to start each
+budget: 50000
+calls: 50 # Pythia takes seconds to start each
 workers: 2
 directory: runs/rivet_minimum_bias
