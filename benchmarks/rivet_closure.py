@@ -1,6 +1,6 @@
 """A closure test through real Rivet, beside real Professor: configs/rivet_aleph.yaml on pseudo-data.
 
-micromamba create --prefix .professor --channel conda-forge professor
+micromamba create --prefix ./.professor --channel conda-forge professor
 python benchmarks/rivet_closure.py --professor .professor
 
 Each seed has its own truth and pseudo-data. Every step is saved as it ends, so a second start continues.
@@ -142,6 +142,8 @@ def main():
     if not options.only_professor:
         records = run_seeds("rivet-closure/advopt", SEEDS, fitted)
         points["advopt"] = [record["point"] for record in records]
+        modes = (advopt.Result.load(FOLDER / f"advopt-{seed}/result.json").mode for seed in SEEDS)
+        points["advopt's mode"] = [([mode[name] for name in NAMES] - LOW) / (HIGH - LOW) for mode in modes]
         pulls = (points["advopt"] - truths) / [record["errors"] for record in records]
         print(f"advopt's pulls have the RMS {np.sqrt(np.mean(pulls**2)):.2f}:\n{pulls.round(1)}")
         for record in records:
@@ -149,9 +151,9 @@ def main():
     rows = []
     for label, found in points.items():
         misses = np.abs(found - truths)
-        medians = np.median(misses), *np.median(misses, axis=1), misses.max()
-        rows.append([label, *(f"{miss:.2%}" for miss in medians)])
-    print_table(["method", "median miss", *(f"seed {seed}" for seed in SEEDS), "largest"], rows)
+        measures = np.median(misses), *np.median(misses, axis=1), np.sqrt(np.mean(misses**2)), misses.max()
+        rows.append([label, *(f"{miss:.1%}" for miss in measures)])
+    print_table(["method", "median miss", *(f"seed {seed}" for seed in SEEDS), "RMS", "largest"], rows)
 
 
 if __name__ == "__main__":

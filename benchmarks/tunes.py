@@ -1,10 +1,9 @@
-"""The shipped Pythia tunes, through the command line: closure tests, a Professor-style fit, and ALEPH.
+"""The shipped Pythia tunes, through the command line: closure tests, and a Professor-style fit.
 
 python benchmarks/tunes.py shower fragmentation flavour monash20
 python benchmarks/tunes.py professor
-python benchmarks/tunes.py aleph --data ALEPH_1996_I428072.yoda.gz
 
-With --figures, the pictures of docs/tuning.md are drawn anew.
+With --figures, the twenty parameters' picture in docs/tuning.md is drawn anew.
 """
 
 import argparse
@@ -32,14 +31,6 @@ PROFESSOR = [  # the best two of ten set-ups, which were tried on an emulator of
     {"passes": 5, "shrink": 0.5, "degree": 2, "bins": None},
     {"passes": 8, "shrink": 0.7, "degree": 1, "bins": None},
 ]
-FRESH_EVENTS = 1_000_000
-MONASH = {
-    "TimeShower:alphaSvalue": 0.1365,
-    "TimeShower:pTmin": 0.5,
-    "StringZ:aLund": 0.68,
-    "StringZ:bLund": 0.98,
-    "StringPT:sigma": 0.335,
-}
 
 
 def config_of(name):
@@ -124,38 +115,6 @@ def print_professor():
     print_table(["method", "median miss of a parameter", "median distance"], rows)
 
 
-def aleph(data):
-    """The tune, and the comparisons of fresh events from it and from Monash with the tables."""
-    config, directory = config_of("aleph"), directory_of("aleph", FIRST_SEED)
-    command("aleph", FIRST_SEED, directory, "--observed.path", data)
-    result = advopt.Result.load(directory / "result.json")
-    simulator = ZDecays(advopt.aleph_observables)
-    fresh = {
-        label: advopt.pseudo_data(
-            simulator,
-            config["space"],
-            params,
-            FRESH_EVENTS,
-            seed=FIRST_SEED + 1,
-            workers=2,
-            path=RESULTS / f"tunes/aleph-{label}.sqlite",
-        )
-        for label, params in (("Monash", MONASH), ("tune", result.params))
-    }
-    comparisons = {}
-    for theory in (0.05, 0.0):
-        tables = advopt.HistogramFile(str(data), config["observed"]["tables"], theory).read()
-        comparisons = {label: tables.compare_events(events) for label, events in fresh.items()}
-        print(f"\nWith a theory uncertainty of {theory:.0%}:\n")
-        monash, tune = (comparison.rows()[1:] for comparison in comparisons.values())
-        rows = [
-            [name, weight, ndf, chi2, other[2]]
-            for (name, weight, chi2, ndf, _), other in zip(monash, tune, strict=True)
-        ]
-        print_table(["table", "weight", "ndf", "Monash", "tune"], rows)
-    return comparisons
-
-
 def closure_figure(name):
     records, names = closures(name), list(config_of(name)["space"])
     figure = Figure(figsize=(7, 0.3 * len(names) + 1), layout="constrained")
@@ -177,8 +136,7 @@ def closure_figure(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="+", choices=[*SEEDS, "professor", "aleph"])
-    parser.add_argument("--data", type=Path, default="ALEPH_1996_I428072.yoda.gz")
+    parser.add_argument("names", nargs="+", choices=[*SEEDS, "professor"])
     parser.add_argument("--figures", action="store_true")
     options, figures = parser.parse_args(), {}
     if names := [name for name in options.names if name in SEEDS]:
@@ -187,9 +145,6 @@ def main():
         figures["monash20"] = closure_figure("monash20")
     if "professor" in options.names:
         print_professor()
-    if "aleph" in options.names:
-        shown = [f"d{number:02}-x01-y01" for number in (1, 3, 9, 17, 18, 12)]
-        figures["aleph"] = advopt.comparison_figure(aleph(options.data), shown)
     for name, figure in figures.items() if options.figures else ():
         figure.savefig(ROOT / f"docs/images/tune-{name}.png", dpi=90)
 
