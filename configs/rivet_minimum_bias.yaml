@@ -1,5 +1,5 @@
 # Multiparton interactions against ATLAS's minimum-bias events at two energies. Run `make rivet` first.
-# All tables are for pT > 0.5 GeV. The ranges leave out the tails that a call of 1,000 events does not fill.
+# All tables are for pT > 0.5 GeV. The ranges leave out the tails that a small call does not fill.
 channels:
   - name: 900 GeV
     processes:
