@@ -61,7 +61,8 @@ def tuned(name):
     print("valid" if record["valid"] else "NOT VALID", *record["flags"], sep="\n")
     monash = configured([])  # Pythia's default tune
     rows = [
-        [n, str(monash.parm(n)), format_value(value, record["errors"][n])] for n, value in record["params"].items()
+        [n, str(monash.parm(n)), format_value(value, record["errors"][n])]
+        for n, value in record["params"].items()
     ]
     print_table(["parameter", "Monash", "tune"], rows)
     return record["params"]
