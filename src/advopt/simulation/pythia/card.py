@@ -63,7 +63,7 @@ def _card(
     notes += [*result.flags, *remarks]
     if simulator is None:
         notes.append("Read this card after the settings that the fit was made with.")
-    pythia = bare(own.generate if isinstance(own := bare(simulator), Staged) else own)
+    pythia: Any = bare(own.generate if isinstance(own := bare(simulator), Staged) else own)
     pythia = pythia.generator if isinstance(pythia, Rivet) else pythia
     if pythia and not isinstance(pythia, Pythia):
         raise InputError("only `Pythia` has settings to put on the card; leave the simulator out")
