@@ -179,3 +179,16 @@ def test_the_starter_names_rivets_data(installed, tmp_path, monkeypatch, capsys)
     path = Path(load(Path("new/run.yaml").read_text())["observed"]["path"])
     assert path.parts[-3:] == ("share", "Rivet", "ALEPH_1996_I428072.yoda.gz")
     assert path.is_relative_to(tmp_path) == installed != ("make rivet" in capsys.readouterr().out)
+
+
+def test_a_config_needs_no_path_for_reference_data():
+    from advopt.cli.channels import ChannelReader
+    from advopt.cli.observed import Measured
+
+    observed = {"tables": [{"key": "d0[12]-*"}], "theory": 0.1}
+    assert len(Measured(**observed).data(Rivet(generator(), ["TOY_2020_I1"])).tables) == 2
+    program = {"class_path": "advopt.Program", "init_args": {"command": generator().command}}
+    source = {"class_path": "advopt.Rivet", "init_args": {"generator": program, "analyses": ["TOY_2020_I1"]}}
+    entry = {"name": "toy", "processes": [{"source": source}], "observed": observed}
+    (channel,) = ChannelReader(advopt.Space({"w": (0, 1)})).read([entry])
+    assert (len(channel.observed.tables), channel.observed.theory) == (2, 0.1)

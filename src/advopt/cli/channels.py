@@ -50,10 +50,12 @@ class ChannelReader:
             options = self._channels.read(entry, required=("name", "processes", "observed"))
             processes = _titled(options["processes"], "processes", "process")
             options["processes"] = [self._process(*process) for process in processes]
-            options["observed"], options["weights"] = self._data(options["observed"], options["weights"])
+            options["observed"], options["weights"] = self._data(
+                options["observed"], options["weights"], options["processes"][0].simulator
+            )
         return Channel(**options)
 
-    def _data(self, observed: Any, weights: Any) -> tuple[Any, Any]:
+    def _data(self, observed: Any, weights: Any, simulator: Any) -> tuple[Any, Any]:
         """The data, and the weights that they do not carry yet."""
         if observed == []:
             return observed, weights
@@ -68,7 +70,7 @@ class ChannelReader:
             raise InputError("pseudo-data are for one plain simulator; name a file, and see `advopt toys`")
         if not file.tables and not file.path:
             raise InputError("`observed` needs a `path`")
-        return (file.histograms() or read_samples(file, allow_empty=True)), weights
+        return (file.histograms(simulator) or read_samples(file, allow_empty=True)), weights
 
     def _process(self, entry: Any, title: str) -> Process:
         with _inside(title):

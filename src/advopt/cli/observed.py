@@ -13,6 +13,7 @@ from advopt.report.progress import Progress
 from advopt.simulation.calling import Simulator
 from advopt.simulation.professor.weights import professor_weights
 from advopt.simulation.pseudodata import pseudo_data
+from advopt.simulation.rivet.adapter import Rivet
 
 PSEUDO_EVENTS = 65_536  # as in the paper's experiments
 
@@ -74,18 +75,21 @@ class Observed(EventFile):
 class Measured(Observed, HistogramFile):  # type: ignore[misc]  # both can `read`, and `data` chooses
     """The observed events; or measured histograms, chosen by `tables` or by Professor's `weights` file."""
 
-    def data(self, *recipe: Any) -> Samples | Histograms:
-        """`recipe` is what `load` needs to make pseudo-data."""
+    def data(self, simulator: Any, *recipe: Any) -> Samples | Histograms:
+        """`recipe` is what else `load` needs to make pseudo-data."""
         if self.truth is not None and not (self.path or self.covariance):
-            return self.load(*recipe, tables=self.tables, theory=self.theory)
-        return self.histograms() or self.load(*recipe)
+            return self.load(simulator, *recipe, tables=self.tables, theory=self.theory)
+        return self.histograms(simulator) or self.load(simulator, *recipe)
 
-    def histograms(self) -> Histograms | None:
+    def histograms(self, simulator: Any = None) -> Histograms | None:
+        """Without a `path`, Rivet finds the tables among its reference data."""
         binned = {field.name: getattr(self, field.name) for field in fields(HistogramFile)}
         if self.tables:
             given = [f.name for f in fields(Observed) if getattr(self, f.name) is not None]
             if misplaced := [name for name in given if name not in binned]:
                 raise InputError(f"with `tables`, `observed` takes only {list(binned)}, and not {misplaced}")
+            if isinstance(simulator, Rivet) and not self.path:
+                return simulator.reference(**binned)
             return HistogramFile(**binned).read()
         if (
             isinstance(self.weights, str)
